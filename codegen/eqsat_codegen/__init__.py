@@ -1,0 +1,1 @@
+"""The back ends: native code, NumPy source, StableHLO and linalg."""

@@ -1,0 +1,1 @@
+"""The e-graph. Only this package and the rules import egglog."""

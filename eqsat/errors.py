@@ -1,0 +1,35 @@
+"""The errors that eqsat raises."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class EqsatError(Exception):
+    """The base of every error that eqsat raises."""
+
+
+class ProgramError(EqsatError, ValueError):
+    """The input is invalid."""
+
+
+class UnsupportedError(EqsatError):
+    """The input is valid, but eqsat cannot compile it."""
+
+
+class LimitError(EqsatError):
+    """The input is past a stated limit."""
+
+
+class UnsoundRuleError(EqsatError):
+    """A rewrite rule changes the meaning of a program."""
+
+
+def unknown_name(what: str, name: object, known: Iterable[str]) -> ProgramError:
+    """The error for a misspelt name, with the nearest known one."""
+    names = sorted(known)
+    hint = "".join(f" Did you mean {near!r}?" for near in difflib.get_close_matches(str(name), names, n=1))
+    return ProgramError(f"unknown {what} {name!r}.{hint} Choose from: {', '.join(names)}")
+
+
+def missing_extra(feature: str, extra: str) -> UnsupportedError:
+    return UnsupportedError(f'{feature} needs the extra {extra!r}: in eqsat\'s checkout, run pip install ".[{extra}]"')

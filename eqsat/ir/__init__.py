@@ -1,0 +1,1 @@
+"""The typed tensor IR that every other stage reads and writes."""

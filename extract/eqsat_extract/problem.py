@@ -1,0 +1,82 @@
+"""The extraction problem as plain data, and the one-method interface of an extractor."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+
+class ENode(NamedTuple):
+    eclass: int
+    children: tuple[int, ...]  # classes
+    cost: float  # infinity forbids the node
+
+
+class Kernel(NamedTuple):
+    """How one shared class is computed: its node, and a node for each inlined class that this reaches."""
+
+    node: int
+    inner: tuple[tuple[int, int], ...] = ()  # (class, node), sorted
+
+
+Selection = dict[int, Kernel]  # by shared class
+
+
+@dataclass
+class Problem:
+    """Classes and nodes are numbered from 0. A shared class is paid for once, an inlined one by each kernel using it."""
+
+    nodes: Sequence[ENode]
+    inlined: Sequence[bool]  # by class
+    roots: Sequence[int]  # shared classes
+    start: Selection | None = None  # the input program, where there is one
+    whole_kernel_cost: Callable[[Kernel], float] | None = None  # the true cost, where node costs only approximate it
+
+    @functools.cached_property
+    def members(self) -> list[list[int]]:
+        """The nodes of each class."""
+        members: list[list[int]] = [[] for _ in self.inlined]
+        for number, node in enumerate(self.nodes):
+            members[node.eclass].append(number)
+        return members
+
+    def nodes_of(self, kernel: Kernel) -> Iterator[int]:
+        yield kernel.node
+        yield from (node for _, node in kernel.inner)
+
+    def operands(self, kernel: Kernel) -> list[int]:
+        """The shared classes that a kernel reads, each once."""
+        children = (child for node in self.nodes_of(kernel) for child in self.nodes[node].children)
+        return [child for child in dict.fromkeys(children) if not self.inlined[child]]
+
+    def kernel_cost(self, kernel: Kernel) -> float:
+        if self.whole_kernel_cost:
+            return self.whole_kernel_cost(kernel)
+        return sum(self.nodes[node].cost for node in self.nodes_of(kernel))
+
+    def live(self, selection: Selection) -> Selection:
+        """The part of a valid selection that the roots need."""
+        needed: Selection = {}
+        pending = list(self.roots)
+        while pending:
+            if (eclass := pending.pop()) not in needed:
+                needed[eclass] = selection[eclass]
+                pending += self.operands(selection[eclass])
+        return needed
+
+    def cost(self, selection: Selection) -> float:
+        return sum(map(self.kernel_cost, self.live(selection).values()))
+
+
+@dataclass
+class Extraction:
+    selection: Selection
+    bound: float | None = None  # no selection has a lower sum of node costs, where the extractor can prove that
+    details: dict[str, float | str] = field(default_factory=dict)
+
+
+class Extractor(Protocol):
+    def extract(self, problem: Problem, seconds: float) -> Extraction:
+        """Choose a kernel for each shared class that the roots need, with no cycle, in about `seconds` at most."""
