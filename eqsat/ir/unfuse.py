@@ -121,7 +121,7 @@ def spelled_view(x: Node, where: IndexMap) -> Node:
         return build.splat(0, x.dtype, where.domain)
     if where == maps.identity(x.shape):
         return x
-    if where == maps.reshaping(x.shape, where.domain):
+    if x.type.size == TensorType(x.dtype, where.domain).size and where == maps.reshaping(x.shape, where.domain):
         return build.reshape(x, where.domain)
     terms = [term for index in where.indices for term in index.terms]
     if any(len(index.terms) > 1 or index.depth for index in where.indices) or len({v for v, _ in terms}) < len(terms):

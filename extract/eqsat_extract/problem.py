@@ -26,7 +26,7 @@ Selection = dict[int, Kernel]  # by shared class
 
 @dataclass
 class Problem:
-    """Classes and nodes are numbered from 0. A shared class is paid for once, an inlined one by each kernel using it."""
+    """Classes and nodes are numbered from 0. A shared class is paid for once, an inlined one in each kernel."""
 
     nodes: Sequence[ENode]
     inlined: Sequence[bool]  # by class
