@@ -1,0 +1,66 @@
+"""Reading and writing the files that a command names. The name `-` is standard input or output."""
+
+import contextlib
+import io
+import os
+import secrets
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from eqsat.errors import ProgramError
+
+
+def shown_name(name: str) -> str:
+    """What errors call an input."""
+    return "<stdin>" if name == "-" else name
+
+
+def read_bytes(name: str) -> bytes:
+    return sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()
+
+
+def read_text(name: str) -> str:
+    try:
+        return read_bytes(name).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ProgramError(f"{shown_name(name)}: byte {error.start} is not UTF-8") from None
+
+
+@contextlib.contextmanager
+def open_output(name: str) -> Iterator[BinaryIO]:
+    """A stream whose bytes take the file's place only if the block ends without an error."""
+    path = Path(name)
+    if name == "-" or (path.exists() and not path.is_file()):  # a pipe or a device cannot be replaced
+        with io.BytesIO() as buffer:
+            yield buffer
+            if name == "-":
+                sys.stdout.flush()
+                sys.stdout.buffer.write(buffer.getvalue())
+            else:
+                path.write_bytes(buffer.getvalue())
+        return
+    path = path.resolve()  # a symbolic link stays one
+    draft = path.with_name(f".eqsat-{secrets.token_hex(8)}")
+    try:
+        with draft.open("xb") as stream:
+            if path.exists():
+                shutil.copymode(path, draft)
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(path)
+    except OSError as error:
+        if error.filename in (None, str(draft)):
+            error.filename = name
+        raise
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+def write_output(name: str, content: str | bytes) -> None:
+    with open_output(name) as stream:
+        stream.write(content.encode() if isinstance(content, str) else content)
