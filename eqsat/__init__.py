@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from eqsat.api import optimize as optimize
     from eqsat.errors import EqsatError as EqsatError
     from eqsat.errors import LimitError as LimitError
     from eqsat.errors import ProgramError as ProgramError
@@ -19,6 +20,7 @@ _HOMES = {
     "ProgramError": "eqsat.errors",
     "UnsoundRuleError": "eqsat.errors",
     "UnsupportedError": "eqsat.errors",
+    "optimize": "eqsat.api",
 }
 __all__ = list(_HOMES)
 
