@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eqsat.ir.types import BOOL, DType, Shape, TensorType
+from eqsat.ir.types import BOOL, DType, Shape, TensorType, dtype_name
 
 SEVERAL = TensorType(BOOL, (0,))  # the type of a node with several results, which `result` nodes pick from
 
@@ -70,7 +70,7 @@ class Constant:
         return hash(self.digest)
 
     def __repr__(self) -> str:
-        return f"Constant({self.array.dtype.name}, {self.array.shape}, {self.digest})"
+        return f"Constant({dtype_name(self.array.dtype)}, {self.array.shape}, {self.digest})"
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,9 +22,26 @@ NATIVE_DTYPES = (BOOL, *INTEGERS, *HALVES, F32, F64, C64, C128)
 def kind(dtype: DType) -> str:
     """One of "b", "i", "u", "f" and "c". NumPy's own `kind` does not know the types of ml_dtypes."""
     for prefix, letter in (("bool", "b"), ("int", "i"), ("uint", "u"), ("complex", "c")):
-        if dtype.name.startswith(prefix):
+        if dtype_name(dtype).startswith(prefix):
             return letter
     return "f" if "float" in dtype.name else "?"
+
+
+def dtype_name(dtype: DType) -> str:
+    return dtype.names[0] if dtype.names else dtype.name
+
+
+def integer(bits: int, signed: bool = True) -> DType:
+    """An integer of any width. One that NumPy lacks is a record of one 64-bit field, and can be printed but not run."""
+    prefix = "int" if signed else "uint"
+    return np.dtype(f"{prefix}{bits}" if bits in (8, 16, 32, 64) else [(f"{prefix}{bits}", f"{prefix}64")])
+
+
+def width(dtype: DType) -> int:
+    """The number of bits that a value has."""
+    if kind(dtype) in "iu":
+        return int(dtype_name(dtype).lstrip("uint"))
+    return 1 if dtype == BOOL else 8 * dtype.itemsize if kind(dtype) == "c" else ml_dtypes.finfo(dtype).bits
 
 
 def real_dtype(dtype: DType) -> DType:
@@ -79,7 +96,7 @@ class TensorType(NamedTuple):
         return self.size * self.dtype.itemsize
 
     def __str__(self) -> str:
-        return f"{self.dtype.name}[{', '.join(map(str, self.shape))}]"
+        return f"{dtype_name(self.dtype)}[{', '.join(map(str, self.shape))}]"
 
 
 def to_bits(value: Any, dtype: DType) -> bytes:
@@ -89,4 +106,4 @@ def to_bits(value: Any, dtype: DType) -> bytes:
 
 
 def from_bits(bits: bytes, dtype: DType) -> Any:
-    return np.frombuffer(bits, dtype)[0]
+    return np.frombuffer(bits, dtype[0] if dtype.names else dtype)[0]
