@@ -42,6 +42,19 @@ class Problem:
             members[node.eclass].append(number)
         return members
 
+    @functools.cached_property
+    def users(self) -> list[list[int]]:
+        """The nodes that have each class as a child, once for each time that they do."""
+        users: list[list[int]] = [[] for _ in self.inlined]
+        for number, node in enumerate(self.nodes):
+            for child in node.children:
+                users[child].append(number)
+        return users
+
+    @functools.cached_property
+    def has_negative_costs(self) -> bool:
+        return any(node.cost < 0 for node in self.nodes)
+
     def nodes_of(self, kernel: Kernel) -> Iterator[int]:
         yield kernel.node
         yield from (node for _, node in kernel.inner)
@@ -68,6 +81,10 @@ class Problem:
 
     def cost(self, selection: Selection) -> float:
         return sum(map(self.kernel_cost, self.live(selection).values()))
+
+    def node_cost(self, selection: Selection) -> float:
+        """The sum of node costs, which is `cost` unless whole kernels are priced."""
+        return sum(self.nodes[node].cost for kernel in self.live(selection).values() for node in self.nodes_of(kernel))
 
 
 @dataclass
