@@ -18,7 +18,7 @@ from eqsat_extract.tree import cheapest_trees
 # The search ends after a fixed amount of work, so that its answer repeats. The clock only cuts in on a slow machine.
 MAX_WORK = 8_000_000
 WORK_PER_NODE = 4_000
-MAX_SECONDS = 3.0
+MAX_SECONDS = 2.5
 MAX_TRIALS = 24  # nodes tried after one kick, beyond those that succeed
 
 
@@ -104,7 +104,7 @@ class LocalSearch:
             program.cost = before
 
     def _responses(self, touched: Iterable[int]) -> list[int]:
-        """The nodes that might now pay: those that share a class which has few uses, or stop using it, or replace it."""
+        """The nodes that might now pay: those that share, drop or replace a class which has few uses."""
         program = self.program
         nodes, uses, choices = program.problem.nodes, program.uses, program.choices
         found: list[int] = []
