@@ -1,0 +1,111 @@
+"""What a guarded builtin asks of a call, and what it returns."""
+
+from dataclasses import dataclass
+from types import CellType
+from typing import Any, TypeAlias
+
+ABSENT = object()  # `Same(ABSENT)` passes where a read finds no such key, an empty cell or too short a list
+
+
+@dataclass(frozen=True)
+class Array:
+    """An exact ndarray with the dtype, shape and strides of the program's argument `number`, which it feeds.
+
+    It is aligned and in native byte order. If written, it is writable and its span meets no other argument's.
+    Where several guards have one number, they must all find the same object.
+    """
+
+    number: int
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """An instance of exactly `type`, which feeds the rank-0 argument `number`.
+
+    The argument's dtype is that of the NumPy scalar, or float64, complex128, int64 or bool for Python's own numbers.
+    """
+
+    number: int
+    type: type
+
+
+@dataclass(frozen=True, eq=False)
+class Same:
+    value: object
+
+
+@dataclass(frozen=True, eq=False)
+class Equal:
+    """The same type and value, all through a tuple. Floats compare by their bits, and unknown types by identity."""
+
+    value: object
+
+
+@dataclass(frozen=True)
+class Items:
+    """Exactly this type of tuple or list, with a guard for each item."""
+
+    type: type
+    items: tuple["Guard", ...]
+
+
+@dataclass(frozen=True)
+class Entries:
+    """A plain dict with these keys, in this order, with a guard for each value."""
+
+    entries: tuple[tuple[object, "Guard"], ...]
+
+
+Guard: TypeAlias = Array | Scalar | Same | Equal | Items | Entries
+
+
+@dataclass(frozen=True, eq=False)
+class DictItem:
+    container: dict[Any, Any]
+    key: object
+    guard: Guard
+
+
+@dataclass(frozen=True, eq=False)
+class CellContents:
+    container: CellType
+    guard: Guard
+
+
+@dataclass(frozen=True, eq=False)
+class ListItem:
+    container: list[Any]
+    position: int
+    guard: Guard
+
+
+@dataclass(frozen=True, eq=False)
+class Held:
+    """An object that the builtin keeps, such as a captured array."""
+
+    container: object
+    guard: Guard
+
+
+Read: TypeAlias = DictItem | CellContents | ListItem | Held
+
+
+@dataclass(frozen=True)
+class Output:
+    number: int
+    scalar: bool = False  # a NumPy scalar, if it has rank 0
+
+
+@dataclass(frozen=True)
+class Passed:
+    """The object that fed the program's argument `number`."""
+
+    number: int
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    value: object
+
+
+Form: TypeAlias = "Output | Passed | Value | tuple[Form, ...] | list[Form] | None"
