@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from eqsat.api import optimize as optimize
     from eqsat.errors import EqsatError as EqsatError
+    from eqsat.errors import FallbackWarning as FallbackWarning
     from eqsat.errors import LimitError as LimitError
     from eqsat.errors import ProgramError as ProgramError
     from eqsat.errors import UnsoundRuleError as UnsoundRuleError
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 # Exports load on first use: the other three packages import this one, and a cache hit must not pay for egglog.
 _HOMES = {
     "EqsatError": "eqsat.errors",
+    "FallbackWarning": "eqsat.errors",
     "LimitError": "eqsat.errors",
     "Limits": "eqsat.limits",
     "ProgramError": "eqsat.errors",

@@ -24,6 +24,10 @@ class UnsoundRuleError(EqsatError):
     """A rewrite rule changes the meaning of a program."""
 
 
+class FallbackWarning(UserWarning):
+    """A function cannot be compiled, and runs in NumPy."""
+
+
 def unknown_name(what: str, name: object, known: Iterable[str]) -> ProgramError:
     """The error for a misspelt name, with the nearest known one."""
     names = sorted(known)

@@ -56,6 +56,9 @@ class BoundedCache(Generic[Value]):
         value = self.get(key)
         return self.put(key, make()) if value is None else value
 
+    def newest_first(self) -> list[Value]:
+        return list(self._values.values())[::-1]
+
     def __len__(self) -> int:
         return len(self._values)
 
