@@ -1,10 +1,12 @@
 """How tracing says no, and at which line of the user's code."""
 
+import contextvars
 import functools
 import os
 import sys
 from collections.abc import Iterable
 from types import FrameType
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from eqsat.errors import ProgramError
 from eqsat.ir.nodes import Origin
 
 _LIBRARIES = tuple(os.path.dirname(str(package.__file__)) + os.sep for package in (eqsat, np))
+RAISED: contextvars.ContextVar[list[Any]] = contextvars.ContextVar("raised")  # to find those that were swallowed
 _origin = functools.lru_cache(4096)(Origin)
 
 
@@ -34,6 +37,7 @@ class Untraceable(BaseException):
         super().__init__(reason, advice)
         self.reason, self.advice, self.scalars = reason, advice, frozenset(scalars)
         self.origin = origin or user_line()
+        RAISED.get([]).append(self)
 
     def __str__(self) -> str:
         return f"{self.origin}: {self.reason}" + (f"; {self.advice}" if self.advice else "")
