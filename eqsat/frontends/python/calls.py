@@ -1,0 +1,99 @@
+"""Trace one call of a Python function."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from eqsat.frontends.numpy.refusals import RAISED, Untraceable, user_line
+from eqsat.frontends.numpy.trace import Flavour, Trace
+from eqsat.frontends.python import functions
+from eqsat.frontends.python.capture import Capture
+from eqsat.frontends.python.inputs import Input, Numbers
+from eqsat.frontends.python.reads import Read
+from eqsat.frontends.python.results import Recipe, Results
+from eqsat.ir.nodes import Origin, Program
+from eqsat.limits import Limits
+
+MAX_ATTEMPTS = 8  # then every number is a constant
+_BYTE_ORDER_NAMES = {"view", "byteswap", "byteorder", "isnative", "newbyteorder", "tobytes", "frombuffer"}
+
+
+@dataclass(frozen=True)
+class TracedCall:
+    program: Program
+    displayed: Program  # the same, but it also returns the views and arguments that need no computing
+    inputs: Sequence[Input]  # one for each parameter
+    reads: Sequence[Read]
+    given: Sequence[Read]  # the values that `recipe` refers to; the inputs come first
+    distinct: Sequence[Read]  # no two of these may be one object
+    recipe: Recipe
+    handles_errors: bool  # the function may catch an error that the program raises
+
+
+def trace_call(
+    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], limits: Limits, numbers: Numbers
+) -> TracedCall:
+    """Raises `Untraceable`, or what the function raises. It changes nothing, and so may run the function again."""
+    pinned_before, attempts = set(numbers.pinned), 0
+    while True:
+        attempts += 1
+        capture = Capture(Trace(limits), numbers)
+        try:
+            return _attempt(capture, function, args, kwargs)
+        except (Untraceable, Exception) as failure:
+            scalars = [k for k, given in enumerate(capture.inputs) if given.traced.flavour is not Flavour.ARRAY]
+            if not scalars or capture.trace.ops > limits.ops:
+                numbers.pinned = pinned_before
+                if isinstance(failure, Untraceable) and failure.origin == user_line():  # outside the function's lines
+                    failure.origin = definition_of(function)
+                raise
+            needed = getattr(failure, "scalars", ()) if attempts < MAX_ATTEMPTS else ()
+            numbers.pinned |= {capture.inputs[number].read.path for number in needed or scalars}
+
+
+def _attempt(capture: Capture, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> TracedCall:
+    trace = capture.trace
+    with trace:
+        positional, named = (
+            capture.record(Read(None, *root)) for root in (("args", None, args), ("kwargs", None, kwargs))
+        )
+        positional.expect("sized")
+        values = capture.item_stand_ins(positional)
+        keywords = capture.stand_in(named)
+        returned = _call(capture.stand_in_for_fixed(function), values, keywords)
+        for check in capture.final_checks:
+            check()
+        results = Results(capture, returned)
+    code = list(capture.all_code())
+    is_swapped = any(given.is_staged and not given.read.value.dtype.isnative for given in capture.inputs)
+    if is_swapped and any(_BYTE_ORDER_NAMES.intersection(part.co_names) for part in code):
+        raise Untraceable("it looks at the bytes of a byte-swapped array", "convert the array with astype first")
+    name = getattr(function, "__name__", "")
+    program = replace(trace.finish(results.outputs), name=name if name.isidentifier() else "main")
+    displayed = program
+    if len(results.arrays) != len(results.outputs):
+        displayed = replace(trace.finish(results.arrays), name=program.name)
+    distinct = capture.distinct_objects() if any(map(functions.compares_identities, code)) else []
+    handles_errors = any(part.co_exceptiontable for part in code)
+    return TracedCall(
+        program, displayed, capture.inputs, capture.reads, results.given, distinct, results.recipe, handles_errors
+    )
+
+
+def _call(copied: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """A bare `except:` in the function cannot hide that the trace has failed."""
+    raised: list[Untraceable] = []
+    token = RAISED.set(raised)
+    try:
+        return copied(*args, **kwargs)
+    finally:
+        RAISED.reset(token)
+        for refusal in raised:
+            if refusal.__traceback__ and type(refusal.__traceback__.tb_frame.f_globals) is functions.Globals:
+                raise refusal
+
+
+def definition_of(function: Any) -> Origin:
+    function = getattr(function, "func", function)
+    code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
+    return Origin(code.co_filename, code.co_firstlineno) if code else user_line()

@@ -1,0 +1,59 @@
+"""One trace of a Python function, compiled, with what it takes to run it on a call's own values."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from eqsat.compiled import Compiled, compile_program
+from eqsat.frontends.python.calls import TracedCall
+from eqsat.frontends.python.inputs import staged
+from eqsat.frontends.python.reads import binder
+from eqsat.options import Options
+
+_OVERLAP_EFFORT = 10_000  # candidate solutions that np.shares_memory may try
+
+
+class OverlapError(Exception):
+    """An array that the program writes shares memory with another, so the program does not apply. Nothing has run."""
+
+
+class Specialisation:
+    """It keeps no argument alive."""
+
+    def __init__(self, traced: TracedCall, options: Options, miss: Callable[..., Any]) -> None:
+        self.compiled = compile_program(traced.program, options)
+        self.bind = binder(traced.reads, traced.given, traced.distinct)
+        self.handles_errors = traced.handles_errors
+        self.entry: Callable[..., Any] | None = None
+        self._displayed, self._recipe = traced.displayed, traced.recipe
+        self._staged = [given.is_staged for given in traced.inputs]
+
+    @functools.cached_property
+    def displayed(self) -> Compiled:
+        if self._displayed is self.compiled.source:
+            return self.compiled
+        return compile_program(self._displayed, self.compiled.options)
+
+    def run(self, given: tuple[Any, ...]) -> Any:
+        return self._recipe(self._run_carefully(*given[: len(self._staged)]), given)
+
+    def _run_carefully(self, *inputs: Any) -> tuple[np.ndarray, ...]:
+        written = [number for number, _ in self.compiled.source.writes]
+        for number in written:
+            if any(k != number and _may_overlap(inputs[number], other) for k, other in enumerate(inputs)):
+                raise OverlapError
+        arrays = [staged(value) if is_staged else np.asarray(value) for value, is_staged in zip(inputs, self._staged)]
+        outputs = self.compiled.run(*arrays)
+        for number in written:
+            if self._staged[number]:
+                inputs[number][...] = arrays[number]
+        return outputs
+
+
+def _may_overlap(array: np.ndarray, other: Any) -> bool:
+    try:
+        return isinstance(other, np.ndarray) and np.shares_memory(array, other, max_work=_OVERLAP_EFFORT)
+    except np.exceptions.TooHardError:
+        return True
