@@ -13,7 +13,7 @@ from eqsat_extract.choices import Choices, needed_choices, reachable
 from eqsat_extract.problem import ENode, Kernel, Problem, Selection
 
 MAX_COPIES = 200_000  # nodes. A chain of n fusable ops has about n * n of them.
-MIN_COPIES_PER_KERNEL = 16
+MIN_COPIES_PER_KERNEL = 4
 
 
 @dataclass

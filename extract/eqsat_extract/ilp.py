@@ -18,6 +18,7 @@ from eqsat_extract.tree import cheapest_trees
 
 OPTIMAL_GAP = 1e-7
 COPIES_PER_SECOND = 10_000  # of inlined nodes: a larger model would use up the time before it is solved once
+SETUP_NODES_PER_SECOND = 60_000  # building the model cannot be cut short, so it starts only if it can finish
 
 
 class Ilp:
@@ -33,8 +34,10 @@ class Ilp:
         status = "time limit"
         if _gap(problem.node_cost(best), bound) > OPTIMAL_GAP and (remaining := deadline - time.monotonic()) > 0:
             clones = clone_inlined_classes(problem, start, int(COPIES_PER_SECOND * min(remaining, 100.0)))
-            choices, proved = _solve(prune(clones.problem), clones.nodes_of(start), deadline)
-            found = clones.selection(choices)
+            found, proved = start, -math.inf
+            if len(clones.problem.nodes) < SETUP_NODES_PER_SECOND * (deadline - time.monotonic()):
+                choices, proved = _solve(prune(clones.problem), clones.nodes_of(start), deadline)
+                found = clones.selection(choices)
             best = min(best, found, key=problem.cost)
             if clones.complete:
                 bound = max(bound, proved)
@@ -77,7 +80,9 @@ def _solve(problem: Problem, start: Collection[int], deadline: float) -> tuple[C
             repaired, repaired_cost = _program_near(problem, set(candidate.values()), deadline)
             if repaired_cost < cost:
                 best, cost = repaired, repaired_cost
-        if _gap(cost, bound) <= OPTIMAL_GAP or not solved.finished or len(cut) == cuts_before:
+        if cost - bound <= model.tolerance:
+            return best, cost
+        if not solved.finished or len(cut) == cuts_before:
             break
     return best, bound
 

@@ -15,6 +15,7 @@ from eqsat_extract.problem import Problem
 
 # HiGHS's tolerances are absolute, so costs are scaled until a known program's add up to this.
 SCALED_COST = 1e5
+SCALED_GAP = 1e-5
 
 
 def import_highs() -> ModuleType:
@@ -43,7 +44,7 @@ class Model:
         for option, value in {
             "output_flag": False,
             "mip_rel_gap": 0.0,
-            "mip_abs_gap": 1e-5,
+            "mip_abs_gap": SCALED_GAP,
             "mip_improving_solution_save": True,
         }.items():
             self._highs.setOptionValue(option, value)
@@ -52,6 +53,7 @@ class Model:
         gains = [-node.cost for node in nodes if node.cost < 0]
         ceiling = size + math.fsum(gains)
         self._unit = (max([size, *gains]) or 1.0) / SCALED_COST
+        self.tolerance = 2 * SCALED_GAP * self._unit  # a bound this near to a cost proves it optimal
         self._nodes = [number for number, node in enumerate(nodes) if node.cost <= ceiling]
         self._node_column = {number: column for column, number in enumerate(self._nodes)}
         classes = dict.fromkeys(c for number in self._nodes for c in (nodes[number].eclass, *nodes[number].children))

@@ -52,6 +52,13 @@ def test_ilp_finds_and_proves_the_optimum(kind, poor_search):
         assert extraction.details == {"gap": 0.0, "status": "optimal"}, seed
 
 
+@pytest.mark.parametrize(("seed", "classes"), [(1791, 8), (1815, 8), (1973, 10)])
+def test_rounding_in_the_bound_does_not_hide_an_optimum_of_zero(seed, classes, poor_search):
+    problem = random_problem(seed, classes=classes, inlined=seed % 3 * 0.3, costs=(-3, -1, 0, 1, 4))
+    extraction = extract("ilp", problem)
+    assert (optimum(problem), extraction.bound, extraction.details["status"]) == (0, 0, "optimal")
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_cloning_and_pruning_keep_the_optimum_and_the_quick_bound_holds(kind):
     for seed in range(100):
