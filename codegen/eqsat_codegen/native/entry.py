@@ -147,7 +147,15 @@ class _EntryWriter:
             case guards.Entries(entries):
                 children = self.checks([*(value for _, value in entries), *(guards.Equal(key) for key, _ in entries)])
                 return {"asks": builtin.ENTRIES, "type": hold(dict), "children": children, "count": len(entries)}
+            case guards.Parts(whole, parts):
+                row = {"expected": hold(whole.value)} if isinstance(whole, guards.Same) else {"type": hold(whole)}
+                children = self.tables.records(builtin.Check, map(self.part, parts))
+                return row | {"asks": builtin.PARTS, "children": children, "count": len(parts)}
         raise ValueError(f"{guard} cannot be checked natively")
+
+    def part(self, part: guards.Part) -> dict[str, int]:
+        source = {"key": builtin.DICT_ITEM, "cell": builtin.CELL, "getter": builtin.GETTER}[part.source]
+        return self.check(part.guard) | {"source": source, "key": self.tables.hold(part.of)}
 
     def feed(self, number: int) -> Argument:
         self.fed.add(_within(number, self.loaded.arguments))

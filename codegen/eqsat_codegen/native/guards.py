@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from types import CellType
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 ABSENT = object()  # `Same(ABSENT)` passes where a read finds no such key, an empty cell or too short a list
 
@@ -56,7 +56,27 @@ class Entries:
     entries: tuple[tuple[object, "Guard"], ...]
 
 
-Guard: TypeAlias = Array | Scalar | Same | Equal | Items | Entries
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A dict's item under the key `of`, a cell's contents, or what the builtin `of` returns for the object.
+
+    A getter that raises has found nothing. What it returns must be owned by the object, if it feeds an argument.
+    """
+
+    source: Literal["key", "cell", "getter"]
+    of: Any
+    guard: "Guard"
+
+
+@dataclass(frozen=True, eq=False)
+class Parts:
+    """An object that passes `whole`, which is `Same` or an exact type, and whose parts pass their guards."""
+
+    whole: Same | type
+    parts: tuple[Part, ...]
+
+
+Guard: TypeAlias = Array | Scalar | Same | Equal | Items | Entries | Parts
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,8 +14,8 @@ from eqsat_codegen.native.runtime.driver import FIRST_ARGUMENT, PROCESS, Layout,
 from eqsat_codegen.native.runtime.language import WORD, C, Int32, Record, Words, address, c_int, routine, stack
 from eqsat_codegen.native.runtime.memory import allocate, release
 
-ARRAY, SAME, BOXED, INTEGER, EQUAL, SAME_BITS, TUPLE_ITEMS, LIST_ITEMS, ENTRIES, ALIAS = range(10)  # what a check asks
-DICT_ITEM, CELL, LIST_ITEM, HELD = range(4)  # where a read looks
+ARRAY, SAME, BOXED, INTEGER, EQUAL, SAME_BITS, TUPLE_ITEMS, LIST_ITEMS, ENTRIES, ALIAS, PARTS = range(11)  # what is asked
+DICT_ITEM, CELL, LIST_ITEM, HELD, GETTER = range(5)  # where a read looks
 SLOT, SCALAR, VALUE, TUPLE, LIST = range(5)  # what a form gives
 PY_EQ = 2
 
@@ -27,6 +27,8 @@ class Check(Record):
     argument: int
     children: "Check"
     count: int
+    source: int  # where the check of a part finds it
+    key: int
 
 
 class Read(Record):
@@ -133,6 +135,8 @@ def passes(check: Check, value: Object, frame: Frame) -> int:
         return value == check.expected
     if check.asks == ALIAS:
         return value == frame.objects[slot]
+    if check.asks == PARTS:
+        return value and (value == check.expected or value.type == check.type) and parts_pass(check, value, frame)
     if not value or value.type != check.type:
         return False
     if check.asks == ARRAY:
@@ -168,6 +172,27 @@ def members_pass(check: Check, container: Object, frame: Frame) -> int:
         else:
             cursor[2] = C.PyList_GetItem(container, k) if check.asks == LIST_ITEMS else C.PyTuple_GetItem(container, k)
         if not passes(check.children[k], Object(cursor[2]), frame):
+            return False
+    return True
+
+
+@routine
+def parts_pass(check: Check, whole: Object, frame: Frame) -> int:
+    for k in range(check.count):
+        part = check.children[k]
+        found = 0
+        if part.source == DICT_ITEM:
+            found = C.PyDict_GetItem(whole, part.key)
+        elif part.source == CELL:
+            found = Box(whole).contents
+        else:
+            found = C.PyObject_CallOneArg(part.key, whole)
+            if not found:
+                C.PyErr_Clear()
+        passed = found == part.expected if part.asks == SAME else passes(part, Object(found), frame)
+        if part.source == GETTER:
+            C.Py_DecRef(found)
+        if not passed:
             return False
     return True
 
