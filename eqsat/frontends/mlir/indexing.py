@@ -1,0 +1,3 @@
+"""Not read yet."""
+
+LOWERINGS: dict = {}

@@ -1,0 +1,71 @@
+"""MLIR's own parser and verifier, which turn any spelling of a module into the generic form."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from eqsat.errors import LimitError, ProgramError, UnsupportedError, missing_extra
+from eqsat.frontends.mlir.syntax import Op, parse_generic, place
+
+_BYTECODE_MAGIC = b"ML\xefR"
+_MAX_BRACKET_DEPTH = 1000  # MLIR's parser recurses, and a stack overflow would end the process
+_STRING_OR_COMMENT = r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"|//[^\n]*'
+_ENZYME = re.compile(
+    rf"{_STRING_OR_COMMENT}|(?<![\w.$%@#!])enzyme\.(?:(concat)\b|extract\s*(%[\w$.#-]+)\s*\[\s*(-?\d+)\s*\])"
+)
+
+
+def parse(source: str | bytes, filename: str, pipeline: str | None = None) -> tuple[Op, str]:
+    """The verified module, after an MLIR pass pipeline if one is given, and the text of its resource section."""
+    try:
+        from iree.compiler import ir, passmanager
+    except ImportError:
+        raise missing_extra("reading MLIR", "mlir") from None
+
+    if isinstance(source, str) or not source.startswith(_BYTECODE_MAGIC):
+        source = _prepared(source, filename)
+    with ir.Context() as context:
+        context.enable_multithreading(False)  # a pool's threads would be missing after a fork
+        context.allow_unregistered_dialects = True
+        try:
+            module = ir.Module.parse(source)
+            if pipeline:
+                passmanager.PassManager.parse(pipeline).run(module.operation)
+        except ir.MLIRError as error:
+            raise _diagnosis(error, filename) from None
+        text = module.operation.get_asm(print_generic_op_form=True, enable_debug_info=True, use_local_scope=True)
+        resources = ""
+        if "dense_resource<" in text:
+            _, opening, section = module.operation.get_asm(print_generic_op_form=True).rpartition("\n{-#\n")
+            resources = opening + section if opening else ""
+    return parse_generic(text, filename), resources
+
+
+def _prepared(source: str | bytes, filename: str) -> bytes:
+    try:
+        text = (source.encode() if isinstance(source, str) else source).decode("utf-8-sig")
+    except UnicodeError as error:
+        raise ProgramError(f"{filename}:1:1: neither MLIR bytecode nor UTF-8 text: {error}") from None
+    brackets = np.frombuffer("".join(re.findall(r"[][(){}]", re.sub(_STRING_OR_COMMENT, "", text))).encode(), np.uint8)
+    if np.cumsum(np.where(np.isin(brackets, list(b"([{")), 1, -1)).max(initial=0) > _MAX_BRACKET_DEPTH:
+        raise LimitError(f"{filename}:1:1: brackets nest past the limit of {_MAX_BRACKET_DEPTH}")
+    return (_ENZYME.sub(_in_generic_form, text) if "enzyme." in text else text).encode()
+
+
+def _in_generic_form(match: re.Match[str]) -> str:
+    """The parser lacks the enzyme dialect, but takes any op in generic form."""
+    if match[1]:
+        return '"enzyme.concat"'
+    if match[2]:
+        return f'"enzyme.extract"({match[2]}) <{{index = {match[3]}}}>' + "\n" * match[0].count("\n")
+    return match[0]
+
+
+def _diagnosis(error: Any, filename: str) -> Exception:
+    if not error.error_diagnostics:
+        return ProgramError(f"{filename}:1:1: {error.message}")
+    first = error.error_diagnostics[0]
+    kind = UnsupportedError if "sparse_tensor" in first.message else ProgramError
+    file, line, column = place(str(first.location), filename) or (filename, 1, 1)
+    return kind(f"{file}:{max(line, 1)}:{max(column, 1)}: {first.message}")
