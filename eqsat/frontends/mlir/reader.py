@@ -71,6 +71,13 @@ class Reader:
                 raise located(error, op.origin, op.name) from None
         return [] if with_terminator else self._operands(block.ops[-1].operands)
 
+    def expansion(self, op: Op, block: Block, operands: Sequence[Node]) -> list[Node]:
+        """Read a definition that is not in the user's file, and whose nodes so belong to the op that it defines."""
+        results = self.inner(op, self.frame, {}).read(block, operands)
+        for node in topological(results, lambda node: node in operands):
+            node.origin = op.origin
+        return results
+
     def _operands(self, names: Sequence[str]) -> list[Any]:
         try:
             return [self.values[name] for name in names]
@@ -222,22 +229,34 @@ class Reader:
             raise UnsupportedError("a region gives a tuple")
         return Program(tuple(params), tuple(results), effects=tuple(reader.frame.effects))
 
-    def opaque(self, op: Op, operands: Sequence[Node], name: str, function: Callable[..., Any] | None) -> list[Node]:
+    def opaque(
+        self, op: Op, operands: Sequence[Node], name: str, function: Callable[..., Any], shapes: Sequence[Shape]
+    ) -> list[Node]:
         """The op as a call that prints as it came. `name` must say all that `function` depends on."""
-        return list(build.results(self._call(op, operands, name, function)))
+        require_static(*operands)
+        types = [TensorType(result_dtype(op, k), shape) for k, shape in enumerate(shapes)]
+        return list(build.results(self._call(op, operands, name, function, types)))
 
     def _passed_through(self, op: Op, operands: Sequence[Node]) -> list[Node]:
-        call = self._call(op, operands, op.name, None)
+        types = [self.declared(text, (op, k)) for k, text in enumerate(op.result_types)]
+        call = self._call(op, operands, op.name, None, types)
         self.frame.effects.append(call)
         return list(build.results(call))
 
-    def _call(self, op: Op, operands: Sequence[Node], name: str, function: Callable[..., Any] | None) -> Node:
+    def _call(
+        self,
+        op: Op,
+        operands: Sequence[Node],
+        name: str,
+        function: Callable[..., Any] | None,
+        types: Sequence[TensorType],
+    ) -> Node:
         captured = self.captured(op) if op.regions else {}
         printer = self if function is None else Reader(self._for_printing(), self.frame, self.values, self.path)
         regions = []
         for block in (region[0] if region else Block() for region in op.regions):
-            types = [printer.declared(text, (block, k)) for k, text in enumerate(block.types)]
-            regions.append(printer.region(op, block, types, printed=True))
+            arguments = [printer.declared(text, (block, k)) for k, text in enumerate(block.types)]
+            regions.append(printer.region(op, block, arguments, printed=True))
         text = OpText(
             op.name,
             tuple(op.properties.items()),
@@ -247,9 +266,6 @@ class Reader:
             tuple(tuple(region[0].types) if region else None for region in op.regions),
             tuple(op.captures[name] for name in captured),
         )
-        types = [self.declared(type_text, (op, k)) for k, type_text in enumerate(op.result_types)]
-        if function is not None:
-            require_static(*operands, *(type_.shape for type_ in types))
         return build.call(Callee(name, function, text), [*operands, *captured.values()], types, regions)
 
     def _for_printing(self) -> Reading:
