@@ -107,7 +107,9 @@ def _check_fits(number: Node, dtype: DType) -> None:
         if kind(number.dtype) == "f":
             number = build.pointwise("trunc", number)
         high = min(limits.max, np.iinfo(I64).max if number.dtype == I64 else 2**63 - 1024)
-        inside = build.pointwise("clamp", build.splat(limits.min, number.dtype), number, build.splat(high, number.dtype))
+        inside = build.pointwise(
+            "clamp", build.splat(limits.min, number.dtype), number, build.splat(high, number.dtype)
+        )
         current().check(build.pointwise("ne", inside, number), OverflowError, f"a number is out of bounds for {dtype}")
 
 

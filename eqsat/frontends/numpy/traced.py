@@ -71,7 +71,7 @@ class Traced(Stored):
     `placement()` finds this array in it.
     """
 
-    __slots__ = ()
+    __slots__ = ("selection",)  # for the subclass Masked, whose instances may turn into plain ones
     __array_priority__ = 100.0
 
     @property
@@ -100,7 +100,7 @@ class Traced(Stored):
             return functools.partial(METHODS[name], self)
         if name in PROPERTIES:
             return PROPERTIES[name](self)
-        if name.startswith("_") or name in Stored.__slots__ or not hasattr(self.python_type, name):
+        if name.startswith("_") or not hasattr(self.python_type, name):
             raise AttributeError(f"{name!r} is no attribute of an array or a scalar")
         if self.flavour is Flavour.ARRAY:
             raise Untraceable(f"ndarray.{name} is not compiled")

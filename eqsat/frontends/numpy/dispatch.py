@@ -1,0 +1,110 @@
+"""What every NumPy function shares: `out=`, fresh results, and the choice between compiling and calling it."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from eqsat.errors import ProgramError
+from eqsat.frontends.numpy import opaque
+from eqsat.frontends.numpy.conversion import adopt, convert, leaves, map_leaves, stretch
+from eqsat.frontends.numpy.masked import Masked
+from eqsat.frontends.numpy.refusals import Declined, Untraceable, invalid, user_line
+from eqsat.frontends.numpy.storage import Flavour
+from eqsat.frontends.numpy.traced import COMPILED, METHODS, Array, Function, Traced, name_of
+
+
+def implements(
+    *functions: Any, method: str = "", views: bool = False, creates: bool = False, masked: Function | None = None
+) -> Callable[[Function], Function]:
+    """Register a definition of NumPy functions, and of an array method with the same parameters.
+
+    Unless it `views`, its results are copies. Unless it `creates`, NumPy itself serves calls on plain Python values.
+    `masked` adapts it to operands such as `x[mask]`.
+    """
+
+    def register(definition: Function) -> Function:
+        for function in functions:
+            COMPILED[function] = _entry(function, definition, views, creates, masked)
+        if method:
+            METHODS[method] = COMPILED[functions[0]]
+        return definition
+
+    return register
+
+
+def _entry(function: Any, definition: Function, views: bool, creates: bool, masked: Function | None) -> Function:
+    code = getattr(definition, "__code__", None)
+    takes_out = code is not None and "out" in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+
+    def entry(*args: Any, **keywords: Any) -> Any:
+        arrays = [x for x in leaves((args, *keywords.values())) if isinstance(x, Traced | np.ndarray)]
+        if not arrays and not creates:
+            return adopt(function(*args, **keywords))
+        keywords = {name: value for name, value in keywords.items() if value is not np._NoValue}  # type: ignore[attr-defined]
+        out = keywords.get("out") if takes_out else keywords.pop("out", None)
+        try:
+            if masked and any(type(x) is Masked for x in arrays):
+                value = masked(definition, *args, **keywords)
+            else:
+                value = definition(*args, **keywords)
+        except ProgramError as error:
+            raise error if str(error).startswith(str(user_line())) else invalid(str(error)) from None
+        except (Declined, TypeError) as error:
+            cause = error.reason if isinstance(error, Declined) else _mismatch(definition, args, keywords)
+            if cause is None:
+                raise
+            if not opaque.is_pure(function) or (takes_out and out is not None):
+                raise Untraceable(f"{name_of(function)} is not compiled: {cause}") from None
+            value = opaque.call(function, *args, **keywords)
+        if out is not None and not takes_out:
+            if isinstance(out, Traced) and out.dtype != value.dtype:
+                raise Untraceable(f"{name_of(function)} is not compiled with an `out` of another dtype")
+            return deliver(value, out)
+        if views or (takes_out and any(value is x for x in arrays)):
+            return value
+        ordered = all(type(x) is not Traced or x.is_ordered for x in arrays)
+        return map_leaves(functools.partial(_fresh, ordered), value)
+
+    entry.__name__ = getattr(function, "__name__", "")
+    return entry
+
+
+def _mismatch(definition: Function, args: Any, keywords: Any) -> str | None:
+    try:
+        inspect.signature(definition).bind(*args, **keywords)
+    except TypeError as error:
+        return str(error)
+    return None
+
+
+def _fresh(ordered: bool, x: Any) -> Any:
+    if type(x) is not Traced:
+        return x
+    copy = Traced(x.node, x.flavour)
+    copy.buffer.known_layout = x.ndim < 2 or (ordered and x.buffer.known_layout)
+    return copy
+
+
+def destination(out: Array) -> Traced:
+    if isinstance(out, np.ndarray):
+        raise Untraceable("an array that is not traced is written to", "pass it as an argument")
+    if not isinstance(out, Traced) or out.flavour is not Flavour.ARRAY:
+        raise TypeError("only an array can be written to")
+    return out
+
+
+def deliver(value: Any, out: Array, casting: Any = "same_kind", where: Array = True) -> Any:
+    """The value, or `out` once the value is in it."""
+    if out is None:
+        return value
+    out = destination(out)
+    if value.dtype != out.dtype and not np.can_cast(value.dtype, out.dtype, casting):
+        raise TypeError(f"{user_line()}: cannot cast from {value.dtype} to {out.dtype} by the rule {casting!r}")
+    node = convert(value, out.dtype)
+    if where is not True:
+        node = np.where(where, Traced(node), out).node  # type: ignore[attr-defined]
+    out.write(stretch(node, out.shape))
+    return out

@@ -1,0 +1,120 @@
+"""`x[mask]`, whose length depends on the data. It stays at full size beside its mask, so that its uses are selects."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eqsat.frontends.numpy.conversion import axes_from, leaves, lift, map_leaves, reshaped
+from eqsat.frontends.numpy.recording import current
+from eqsat.frontends.numpy.storage import Flavour
+from eqsat.frontends.numpy.traced import Array, Function, Traced
+from eqsat.ir.nodes import Node
+
+_ADVICE = "keep the full shape with np.where, or reduce with `where=`"
+
+
+class Selection(NamedTuple):
+    full: Any  # a Traced
+    mask: Node
+    axis: int  # the mask covers the axes of `full` from here on, and they count as one
+
+    @property
+    def after(self) -> int:
+        return self.full.ndim - self.axis - self.mask.rank
+
+    def aligned_mask(self) -> Any:
+        """The mask, such that it broadcasts against `full`."""
+        return Traced(reshaped(self.mask, self.mask.shape + (1,) * self.after))
+
+    def matches(self, other: Selection) -> bool:
+        return self.after == other.after and (self.mask is other.mask or current().same(self.mask, other.mask))
+
+    def widen(self, x: Array) -> Array:
+        """An operand that meets the selected elements, as one that meets `full`. None if there is no such."""
+        if type(x) is Masked:
+            return x.selection.full if self.matches(x.selection) else None
+        if not isinstance(x, Traced | np.ndarray | list | tuple) or (x := lift(x)).ndim <= self.after:
+            return x
+        axis = x.ndim - self.after - 1
+        if x.shape[axis] != 1:
+            return None
+        return Traced(reshaped(x.node, x.shape[:axis] + (1,) * self.mask.rank + x.shape[axis + 1 :]))
+
+
+class Masked(Traced):
+    """Any use that needs the length turns it into a plain Traced if the mask is known, and ends the trace if not."""
+
+    __slots__ = ()
+    selection: Selection
+
+    @classmethod
+    def of(cls, full: Traced, mask: Node, axis: int) -> Masked:
+        self = cls(full.node)
+        self.selection = Selection(full, mask, axis)
+        return self
+
+    def settle(self) -> Any:
+        full, mask, axis = self.selection
+        chosen = current().value(mask, "the length of a selection by a mask", _ADVICE)
+        node = full[(slice(None),) * axis + np.nonzero(chosen)].node
+        self.__class__ = Traced  # type: ignore[assignment]
+        Traced.__init__(self, node)
+        self.buffer.known_layout = node.rank < 2
+        full.buffer.pair_with(self.buffer)
+        return self
+
+    node = property(lambda self: self.settle().node)
+    shape = property(lambda self: self.settle().shape)
+
+    @property
+    def ndim(self) -> int:
+        return self.selection.axis + 1 + self.selection.after
+
+    @property
+    def size(self) -> Any:
+        full, mask, axis = self.selection
+        others = math.prod(full.shape[:axis] + full.shape[axis + mask.rank :])
+        return Traced((Traced(mask).sum() * others).node, Flavour.WEAK)
+
+
+def settle_all(*values: Any) -> None:
+    for x in leaves(values):
+        if type(x) is Masked:
+            x.settle()
+
+
+def elementwise(function: Function, *args: Any, **keywords: Any) -> Any:
+    """Apply a function of each element to operands that one mask has selected."""
+    operands = [*args, *keywords.values()]
+    first = next((x for x in operands if type(x) is Masked), None)
+    wide = [first.selection.widen(x) for x in operands] if first is not None else []
+    writes_plain = any(isinstance(x, Traced) and type(x) is not Masked for x in leaves(keywords.get("out")))
+    if first is None or writes_plain or any(new is None and old is not None for new, old in zip(wide, operands)):
+        settle_all(operands)
+        return function(*args, **keywords)
+    _, mask, _ = selection = first.selection
+
+    def narrow(full: Any) -> Any:
+        written = (x for x in operands if type(x) is Masked and x.selection.full is full)
+        return next(written, None) if any(full is x for x in wide) else Masked.of(full, mask, full.ndim - span)
+
+    span = selection.after + mask.rank
+    return map_leaves(narrow, function(*wide[: len(args)], **dict(zip(keywords, wide[len(args) :]))))
+
+
+def reducing(function: Function, a: Array, axis: Any = None, *args: Any, **keywords: Any) -> Any:
+    """Apply a reduction that takes `where` to a selection."""
+    if type(a) is not Masked or args or "where" in keywords:
+        settle_all(a, args, list(keywords.values()))
+        return function(a, axis, *args, **keywords)
+    full, mask, at = a.selection
+    axes = axes_from(axis, a.ndim)
+    others = tuple(k if k < at else k + mask.rank - 1 for k in axes if k != at)
+    keepdims = keywords.get("keepdims", False)
+    if at not in axes:
+        return Masked.of(function(full, others, **keywords), mask, at - sum(k < at and not keepdims for k in axes))
+    value = function(full, (*others, *range(at, at + mask.rank)), where=a.selection.aligned_mask(), **keywords)
+    return value.reshape(value.shape[:at] + value.shape[at + mask.rank - 1 :]) if keepdims else value

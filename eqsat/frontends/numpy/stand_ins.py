@@ -1,0 +1,124 @@
+"""Stand-ins for what is more than a function: ufuncs with their methods, and classes."""
+
+import functools
+import sys
+from typing import Any
+
+import numpy as np
+
+from eqsat.frontends.numpy import indexing, reductions, ufuncs
+from eqsat.frontends.numpy.conversion import convert, lift, native, pointwise, promoted, result
+from eqsat.frontends.numpy.dispatch import destination, implements
+from eqsat.frontends.numpy.refusals import Declined
+from eqsat.frontends.numpy.traced import COMPILED, Array, Function, Traced
+from eqsat.frontends.numpy.ufunc_loops import LOOPS, SCALAR_OP_OF
+from eqsat.ir.types import kind
+
+_SCIPY_OPS = {"erf": "erf", "erfc": "erfc", "expit": "logistic"}
+
+
+class StandIn:
+    """Compares and hashes as the original, and has its other attributes."""
+
+    def __init__(self, original: Any, call: Function) -> None:
+        self.__wrapped__, self._call = original, call
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        return self._call(*args, **keywords)
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "__wrapped__":
+            raise AttributeError(name)
+        return getattr(self.__wrapped__, name)
+
+    def __eq__(self, other: object) -> bool:
+        return self.__wrapped__ == (other.__wrapped__ if isinstance(other, StandIn) else other)
+
+    def __hash__(self) -> int:
+        return hash(self.__wrapped__)
+
+    def __repr__(self) -> str:
+        return repr(self.__wrapped__)
+
+
+class ClassStandIn(StandIn):
+    """For `np.ndarray` or a scalar type. NumPy takes it as a dtype, because it has the attribute."""
+
+    def __init__(self, original: type) -> None:
+        super().__init__(original, COMPILED.get(original) or functools.partial(_scalar, original))
+        if original is not np.ndarray:
+            self.dtype = np.dtype(original)
+
+    def __instancecheck__(self, value: Any) -> bool:
+        return issubclass(value.python_type if isinstance(value, Traced) else type(value), self.__wrapped__)
+
+    def __subclasscheck__(self, other: Any) -> bool:
+        return issubclass(other.__wrapped__ if isinstance(other, StandIn) else other, self.__wrapped__)
+
+    def __or__(self, other: Any) -> Any:
+        return self.__wrapped__ | (other.__wrapped__ if isinstance(other, StandIn) else other)
+
+    def __ror__(self, other: Any) -> Any:
+        return other | self.__wrapped__
+
+    def __getitem__(self, parameters: Any) -> Any:
+        return self
+
+
+def _scalar(cls: type, *args: Any) -> Any:
+    if not any(isinstance(x, Traced | np.ndarray | list | tuple) for x in args) or len(args) > 1:
+        return cls(*args)
+    return result(convert(args[0], native(cls)))
+
+
+class UfuncStandIn(StandIn):
+    def __init__(self, ufunc: Any) -> None:
+        name = ufunc.__name__
+        if name in _SCIPY_OPS and getattr(sys.modules.get("scipy.special"), name, None) is ufunc:
+            LOOPS[ufunc] = functools.partial(_real_function, _SCIPY_OPS[name])
+        super().__init__(ufunc, COMPILED.get(ufunc) or functools.partial(ufuncs.apply, ufunc))
+        methods = {
+            "reduce": _reduce,
+            "accumulate": reductions.accumulate,
+            "outer": _outer,
+            "at": _at,
+            "reduceat": _reduceat,
+        }
+        for method, definition in methods.items():
+            implements(getattr(ufunc, method))(functools.partial(definition, ufunc))
+            setattr(self, method, COMPILED.pop(getattr(ufunc, method)))
+
+
+def _real_function(op: str, x: Any) -> Any:
+    if kind(x.dtype) != "f":
+        raise Declined("complex numbers")
+    return pointwise(op, x)
+
+
+def _reduce(ufunc: Any, array: Array, axis: Any = 0, dtype: Any = None, *, keepdims: bool = False,
+            initial: Array = None, where: Array = True) -> Any:  # fmt: skip
+    return reductions.reduce(ufunc, array, axis, dtype, keepdims, initial, where)
+
+
+def _reduceat(ufunc: Any, *args: Any, **keywords: Any) -> Any:
+    raise Declined("segments")
+
+
+def _outer(ufunc: Any, a: Array, b: Array, **keywords: Any) -> Any:
+    a, b = Traced(lift(a).node), Traced(lift(b).node)
+    return ufunc(a.reshape(a.shape + (1,) * b.ndim), b, **keywords)
+
+
+def _at(ufunc: Any, a: Array, indices: Any, b: Array = None) -> None:
+    found = indexing.subscript(destination(a), indices)
+    if not found.arrays:
+        ufunc(found.view, *([] if b is None else [Traced(lift(b).node)]), out=found.view, casting="unsafe")
+        return
+    if ufunc not in SCALAR_OP_OF or b is None:
+        raise Declined("it is no single binary op")
+    wide = ufuncs.loop_dtypes(ufunc, (a.dtype, promoted(a, b)), None, "same_kind")[0]
+    # Narrowing first changes nothing in a sum of integers, and only the rounding in a sum of floats.
+    summable = ufunc in (np.add, np.subtract) and {kind(wide), kind(a.dtype)} in ({"i", "u"}, {kind(wide)})
+    if wide != a.dtype and not summable:
+        raise Declined(f"it computes in {wide}, but the array holds {a.dtype}")
+    indexing.scatter(found, b, indexing.combining(ufunc, a.dtype))
