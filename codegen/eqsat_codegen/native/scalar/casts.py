@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from eqsat.ir.types import BOOL, C64, F16, F64, HALVES, DType, kind, real_dtype
+from eqsat.ir.types import BOOL, C64, F16, HALVES, DType, kind
 from eqsat_codegen.native.llvm_text import Function
 from eqsat_codegen.native.scalar.halves import round_to_half, round_to_odd
 from eqsat_codegen.native.scalar.values import Value, from_storage, register_type, storage_type, to_storage
@@ -21,14 +21,22 @@ def cast(fn: Function, value: Value, dtype: DType) -> Value:
         parts = [part.to(register_type(dtype)) for part in parts]
         parts += [parts[0].like(0)] * (2 - len(parts))
     elif dtype in HALVES:
-        # NumPy rounds float64 to float16 once, but ml_dtypes goes to bfloat16 by way of float32.
-        once = dtype == F16 and real_dtype(value.dtype) == F64
-        parts = [round_to_half(round_to_odd(parts[0]) if once else parts[0].to("float"), dtype)]
+        parts = [round_to_half(_on_the_way_to_half(parts[0], dtype), dtype)]
     elif parts[0].is_float and kind(dtype) != "f":
         parts = [_saturated(parts[0], dtype)]
     else:
         parts = [parts[0].to(register_type(dtype))]
     return Value(dtype, tuple(part.operand for part in parts))
+
+
+def _on_the_way_to_half(x: Vec, dtype: DType) -> Vec:
+    """A float32 that has the same nearest 16-bit float, which rounding to the nearest float32 would not ensure."""
+    if x.single or x.width < 32 or (dtype == F16 and not x.is_float):  # float16 overflows before an integer rounds
+        return x.to("float")
+    if x.element == "i64":
+        sticky = (x | ((x & 0x7FF) + 0x7FF)) & ~0x7FF
+        x = where(abs(x).unsigned < 1 << 53, x, sticky)
+    return round_to_odd(x.to("double"))
 
 
 def _saturated(x: Vec, dtype: DType) -> Vec:

@@ -3,25 +3,20 @@
 import operator
 from collections.abc import Callable, Sequence
 
-from eqsat.ir.types import HALVES, DType, kind
+from eqsat.ir.types import BF16, HALVES, DType, kind
 from eqsat_codegen.native.llvm_text import Function
 from eqsat_codegen.native.scalar import casts, floats
 from eqsat_codegen.native.scalar.complexes import COMPLEX_OPS, Complex
 from eqsat_codegen.native.scalar.halves import round_to_half
 from eqsat_codegen.native.scalar.integers import BOOLEAN_OPS, INTEGER_OPS
-from eqsat_codegen.native.scalar.library import call_library
+from eqsat_codegen.native.scalar.functions import real_function
 from eqsat_codegen.native.scalar.values import Value
-from eqsat_codegen.native.scalar.vectors import Vec, fma, sqrt, where
+from eqsat_codegen.native.scalar.vectors import Vec, fma, where
 
 _COMPARISONS: dict[str, Callable[..., Vec]] = {
     "eq": Vec.eq,
     "ne": Vec.ne,
     **{name: getattr(operator, name) for name in ("lt", "le", "gt", "ge")},
-}
-_ROUNDED = {
-    **floats.ROUNDED_OPS,
-    "rsqrt": lambda x: 1 / sqrt(x),
-    "logistic": lambda x: 1 / (1 + call_library("exp", -x)[0]),
 }
 
 
@@ -51,9 +46,11 @@ def _real(op: str, dtype: DType, args: list[Vec]) -> Vec:
         return floats.next_after(args[0], args[1], dtype)
     if op == "reduce_precision":
         return floats.reduce_precision(args[0], args[1], args[2], dtype)
+    if op == "sign" and dtype == BF16:
+        op = "signum"  # ml_dtypes keeps the sign of a zero
     if op in floats.CLOSED_OPS:
         return floats.CLOSED_OPS[op](*args)
-    result = _ROUNDED[op](*args) if op in _ROUNDED else call_library(op, *args)[0]
+    result = floats.ROUNDED_OPS[op](*args) if op in floats.ROUNDED_OPS else real_function(op, *args)
     return round_to_half(result, dtype) if dtype in HALVES else result
 
 

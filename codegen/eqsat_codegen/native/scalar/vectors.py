@@ -34,7 +34,7 @@ def rounded(number: float, element: str) -> float:
     return struct.unpack("f", struct.pack("f", number))[0] if element == "float" else float(number)
 
 
-def splat(number: float, lanes: int, element: str) -> Operand:
+def literal(number: float, element: str) -> str:
     if element in FORMATS:
         text = "0x" + struct.pack(">d", rounded(number, element)).hex()
     elif element == "i1":
@@ -42,7 +42,11 @@ def splat(number: float, lanes: int, element: str) -> Operand:
     else:
         half_range = 1 << (_WIDTHS[element] - 1)
         text = str((int(number) + half_range) % (2 * half_range) - half_range)
-    return Operand(vector(lanes, element), f"splat ({element} {text})")
+    return f"{element} {text}"
+
+
+def splat(number: float, lanes: int, element: str) -> Operand:
+    return Operand(vector(lanes, element), f"splat ({literal(number, element)})")
 
 
 class Vec:

@@ -1,0 +1,256 @@
+"""Kernels for the ops whose order of evaluation is fixed: `scan`, `fold` and `scatter`.
+
+The steps of one result cannot share a vector, so the lanes are neighbouring results that step together.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from eqsat.errors import UnsupportedError
+from eqsat.ir.access import VIEWS
+from eqsat.ir.nodes import Node, Program
+from eqsat.ir.types import DType, Shape, kind, row_major
+from eqsat.ir.unfuse import unfuse_program
+from eqsat_codegen.native import scalar
+from eqsat_codegen.native.launches import KERNEL_PARAMS
+from eqsat_codegen.native.llvm_text import Function, Module, Operand, i64, vector
+from eqsat_codegen.native.scalar import Value
+
+_MOST_LANES = 64
+_CHAINS = 4  # independent registers, which hide the latency of a step
+_STRIP_BYTES = 4096  # a stretch of memory that is long enough for the prefetcher
+
+
+def emit_sequential(module: Module, name: str, node: Node) -> int:
+    """Add the node's kernel to the module, and return its number of tasks.
+
+    The kernel's pointers are the node's dense operands and then its results. A scatter's result already holds the base.
+    """
+    fn = Function(module, name, KERNEL_PARAMS)
+    results = node.attr.results if node.op == "fold" else (node.type,)
+    arrays = [
+        _Array(fn, fn.let("ptr", f"load ptr, {fn.let('ptr', f'getelementptr ptr, {fn.params[0]}, i64 {k}')}"), x.dtype)
+        for k, x in enumerate((*node.args, *results))
+    ]
+    tasks = {"scan": _scan, "fold": _fold, "scatter": _scatter}[node.op](fn, node, arrays)
+    fn.finish()
+    return tasks
+
+
+class _Array(NamedTuple):
+    fn: Function
+    pointer: Operand
+    dtype: DType
+
+    @property
+    def part_count(self) -> int:
+        return 2 if kind(self.dtype) == "c" else 1
+
+    def address(self, position: Operand) -> Operand:
+        return self.fn.let("ptr", f"getelementptr [{self.dtype.itemsize} x i8], {self.pointer}, {position}")
+
+    def load(self, position: Operand, lanes: int, stride: int = 1) -> Value:
+        fn, count = self.fn, self.part_count
+        if stride > 1:
+            starts, each = [fn.binary("add", position, i64(k * stride)) for k in range(lanes)], 1
+        else:
+            starts, each = [position], lanes if stride else 1
+        type_ = vector(each * count, scalar.storage_type(self.dtype))
+        pieces = [fn.let(type_, f"load {type_}, {self.address(start)}, align 1") for start in starts]
+        while len(pieces) > 1:
+            each *= 2
+            pieces = [self.shuffle(pair, range(each * count)) for pair in zip(pieces[::2], pieces[1::2])]
+        parts = [self.shuffle(pieces, [k % each * count + part for k in range(lanes)]) for part in range(count)]
+        return scalar.from_storage(fn, self.dtype, parts)
+
+    def store(self, value: Value, position: Operand, stride: int = 1) -> None:
+        fn, lanes, parts = self.fn, value.lanes, scalar.to_storage(self.fn, value)
+        for run in [range(lanes)] if stride == 1 else [range(k, k + 1) for k in range(lanes)]:
+            piece = self.shuffle(parts, [k + part * lanes for k in run for part in range(len(parts))])
+            fn.do(f"store {piece}, {self.address(fn.binary('add', position, i64(run[0] * stride)))}, align 1")
+
+    def shuffle(self, sources: Sequence[Operand], picks: Sequence[int]) -> Operand:
+        mask = f"{vector(len(picks), 'i32')} <{', '.join(f'i32 {pick}' for pick in picks)}>"
+        type_ = vector(len(picks), scalar.storage_type(self.dtype))
+        return self.fn.let(type_, f"shufflevector {sources[0]}, {sources[-1]}, {mask}")
+
+
+def _evaluate(fn: Function, region: Program, args: Sequence[Value]) -> list[Value]:
+    """Run a scalar region in every lane."""
+    region, lanes = unfuse_program(region), args[0].lanes
+    values = dict(zip(region.params, args, strict=True))
+    for node in region.nodes:
+        if node.op == "pointwise":
+            values[node] = scalar.apply(fn, node.attr, node.dtype, [values[arg] for arg in node.args])
+        elif node.op == "splat":
+            values[node] = scalar.constant(node.dtype, node.attr, lanes)
+        elif node.op in VIEWS:
+            values[node] = values[node.args[0]]
+        elif node.op != "param":
+            raise UnsupportedError(f"{node.origin or 'program'}: cannot compile {node.op} inside a scalar region")
+    return [values[result] for result in region.results]
+
+
+class _Axis(NamedTuple):
+    extent: int
+    stride: int
+
+
+def _split(shape: Shape, stepped: Sequence[int]) -> tuple[list[_Axis], list[_Axis]]:
+    """The other axes and the stepped ones, with neighbours of one kind merged. There is at least one other axis."""
+    groups: tuple[list[_Axis], list[_Axis]] = ([], [])
+    strides = row_major(shape)
+    for is_stepped, run in itertools.groupby((k for k, n in enumerate(shape) if n != 1), stepped.__contains__):
+        axes = list(run)
+        groups[is_stepped].append(_Axis(math.prod(shape[axis] for axis in axes), strides[axes[-1]]))
+    return groups[0] or [_Axis(1, 1)], groups[1]
+
+
+def _lane_count(fn: Function, axis: _Axis, arrays: Sequence[_Array]) -> int:
+    """The power of two that suits an axis, which is no more than its extent."""
+    widest = max(array.dtype.itemsize for array in arrays)
+    wanted = _CHAINS * (fn.module.machine.vector_bytes // widest if axis.stride == 1 else 1)
+    return 1 << (min(wanted, axis.extent, _MOST_LANES).bit_length() - 1)
+
+
+def _block_start(fn: Function, block: Operand, width: int, extent: int) -> Operand:
+    """The last block overlaps the one before, and writes the same values again, so that nothing needs a mask."""
+    return fn.call("i64", "llvm.umin.i64", fn.binary("mul", block, i64(width)), i64(extent - width))
+
+
+def _each_block(fn: Function, kept: Sequence[_Axis], width: int, body: Callable[[Operand, Operand], None]) -> int:
+    """Make a task of each `width` results. `body` gets the first one's position in the operand and among the kept."""
+    *outer, last = kept
+    blocks = -(-last.extent // width)
+
+    def task(number: Operand, _: list[Operand]) -> None:
+        start = _block_start(fn, fn.binary("urem", number, i64(blocks)), width, last.extent)
+        row = fn.binary("udiv", number, i64(blocks))
+        among_kept = fn.binary("add", fn.binary("mul", row, i64(last.extent)), start)
+        position = fn.binary("mul", start, i64(last.stride))
+        for extent, stride in reversed(outer):
+            position = fn.binary("add", position, fn.binary("mul", fn.binary("urem", row, i64(extent)), i64(stride)))
+            row = fn.binary("udiv", row, i64(extent))
+        body(position, among_kept)
+
+    fn.loop(fn.params[1], fn.params[2], 1, task)
+    return blocks * math.prod(axis.extent for axis in outer)
+
+
+def _walk(
+    fn: Function,
+    start: Operand,
+    axes: Sequence[_Axis],
+    state: list[Value],
+    step: Callable[[Operand, list[Value]], list[Value]],
+) -> list[Value]:
+    """Carry values in registers through the positions that the axes span."""
+    if not axes:
+        return step(start, state)
+    if any(axis.extent == 0 for axis in axes):
+        return state
+
+    def values(parts: list[Operand]) -> list[Value]:
+        remaining = iter(parts)
+        return [Value(value.dtype, tuple(next(remaining) for _ in value.parts)) for value in state]
+
+    def body(position: Operand, carried: list[Operand]) -> list[Operand]:
+        return [part for value in _walk(fn, position, axes[1:], values(carried), step) for part in value.parts]
+
+    stop = fn.binary("add", start, i64(axes[0].extent * axes[0].stride))
+    return values(fn.loop(start, stop, axes[0].stride, body, [part for value in state for part in value.parts]))
+
+
+def _scan(fn: Function, node: Node, arrays: list[_Array]) -> int:
+    (op, axis), (source, result) = node.attr, arrays
+    kept, stepped = _split(node.shape, [axis])
+    steps, stride = stepped[0] if stepped else _Axis(1, 1)
+    across, later = kept[-1], [_Axis(steps - 1, stride)]
+    lanes = _lane_count(fn, across, arrays)
+
+    def step(position: Operand, state: list[Value]) -> list[Value]:
+        total = scalar.apply(fn, op, node.dtype, [state[0], source.load(position, lanes, across.stride)])
+        result.store(total, position, across.stride)
+        return [total]
+
+    def first_step(position: Operand) -> list[Value]:
+        first = source.load(position, lanes, across.stride)
+        result.store(first, position, across.stride)
+        return [first]
+
+    def in_registers(start: Operand, _: Operand) -> None:
+        _walk(fn, fn.binary("add", start, i64(stride)), later, first_step(start), step)
+
+    if across.stride > 1 or across.extent <= 2 * lanes:
+        return _each_block(fn, kept, lanes, in_registers)
+
+    # Long rows are read along memory, a strip at a time, and each takes its totals from the row before.
+    strips = -(-across.extent * node.dtype.itemsize // _STRIP_BYTES)
+    width = -(-across.extent // strips)
+
+    def along_strip(start: Operand, action: Callable[[Operand], object]) -> list[Value]:
+        def block(number: Operand, _: list[Operand]) -> None:
+            action(fn.binary("add", start, _block_start(fn, number, lanes, width)))
+
+        fn.loop(i64(0), i64(-(-width // lanes)), 1, block)
+        return []
+
+    def later_step(position: Operand) -> None:
+        step(position, [result.load(fn.binary("sub", position, i64(stride)), lanes)])
+
+    def in_strips(start: Operand, _: Operand) -> None:
+        along_strip(start, first_step)
+        _walk(fn, fn.binary("add", start, i64(stride)), later, [], lambda row, _: along_strip(row, later_step))
+
+    return _each_block(fn, kept, width, in_strips)
+
+
+def _fold(fn: Function, node: Node, arrays: list[_Array]) -> int:
+    types, (body,), axes = node.attr
+    count = len(types)
+    inputs, initial, results = arrays[: -2 * count], arrays[-2 * count : -count], arrays[-count:]
+    kept, stepped = _split(node.args[0].shape, axes)
+    lanes = _lane_count(fn, kept[-1], arrays)
+
+    def step(position: Operand, state: list[Value]) -> list[Value]:
+        return _evaluate(fn, body, state + [x.load(position, lanes, kept[-1].stride) for x in inputs])
+
+    def block(start: Operand, place: Operand) -> None:
+        shapes = [x.shape for x in node.args[-count:]]
+        state = [x.load(place, lanes) if shape else x.load(i64(0), lanes, 0) for x, shape in zip(initial, shapes)]
+        for result, value in zip(results, _walk(fn, start, stepped, state, step), strict=True):
+            result.store(value, place)
+
+    return _each_block(fn, kept, lanes, block)
+
+
+def _scatter(fn: Function, node: Node, arrays: list[_Array]) -> int:
+    """One task, because any two runs may overlap."""
+    _, positions, values, result = arrays
+    count, run = node.args[1].type.size, math.prod(node.args[2].shape[node.args[1].rank :])
+    if not count or not 0 < run <= node.type.size:
+        return 1
+    widest = _lane_count(fn, _Axis(run, 1), [result])
+
+    def one_run(number: Operand, _: list[Operand]) -> None:
+        start = fn.let("i64", f"load i64, {positions.address(number)}, align 1")
+
+        def write(offset: Operand, lanes: int) -> None:
+            target = fn.binary("add", start, offset)
+            value = values.load(fn.binary("add", fn.binary("mul", number, i64(run)), offset), lanes)
+            if node.attr.regions:
+                (value,) = _evaluate(fn, node.attr.regions[0], [result.load(target, lanes), value])
+            result.store(value, target)
+
+        with fn.when(fn.let("i1", f"icmp ule {start}, {node.type.size - run}")):
+            done = run - run % widest
+            fn.loop(i64(0), i64(done), widest, lambda offset, _: write(offset, widest))
+            while done < run:
+                lanes = 1 << ((run - done).bit_length() - 1)
+                write(i64(done), lanes)
+                done += lanes
+
+    fn.loop(i64(0), i64(count), 1, one_run)
+    return 1
