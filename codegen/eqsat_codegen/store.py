@@ -24,12 +24,12 @@ def cache_directory() -> Path:
 
 
 def source_stamp(directories: Iterable[str]) -> str:
-    """Changes when a Python file under the directories does, by the test that Python uses for its own bytecode."""
+    """Changes when a source file under the directories does, by the test that Python uses for its own bytecode."""
     pending, found = list(directories), []
     while pending:
         with os.scandir(pending.pop()) as entries:
             for entry in entries:
-                if entry.name.endswith(".py"):
+                if entry.name.endswith((".py", ".json")):
                     status = entry.stat()
                     found.append((entry.path, status.st_size, status.st_mtime_ns))
                 elif entry.name != "__pycache__" and entry.is_dir():

@@ -1,6 +1,6 @@
 """Makes a native program callable from Python, as a builtin function that checks its own arguments."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,17 +24,16 @@ _BOXES = {float, complex, *(dtype.type for dtype in NATIVE_DTYPES), np.longlong,
 def load(program: NativeProgram, machine: Machine | None = None) -> Run:
     """Compile and load a program: arrays in, a tuple of fresh arrays out."""
     machine = machine or current_machine()
-    return Loaded(program, jit.compile_kernels(program.kernels, machine), machine).unguarded()
+    require_runnable(machine)
+    return Loaded(program, jit.link_kernels(jit.compile_kernels(program.kernels, machine)), machine).unguarded()
 
 
 class Loaded:
     """A program whose code is in memory. The code is freed with the last builtin that was made from it."""
 
-    def __init__(self, program: NativeProgram, objects: Mapping[str, bytes], machine: Machine) -> None:
-        require_runnable(machine)
+    def __init__(self, program: NativeProgram, library: Any, machine: Machine) -> None:
         self.arguments, self.outputs = program.arguments, program.outputs
         self._tables = Tables()
-        library = jit.link([objects[symbol] for symbol in program.kernels], program.kernels) if program.kernels else {}
         self._tables.hold(library)
         self._plan = write_plan(self._tables, program, library, machine.threads)
 

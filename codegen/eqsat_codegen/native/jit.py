@@ -92,6 +92,10 @@ def link(objects: Iterable[bytes], exports: Iterable[str], imports: Mapping[str,
         raise EqsatError(f"LLVM could not load the generated code: {error}") from error
 
 
+def link_kernels(objects: Mapping[str, bytes]) -> Any:
+    return link(objects.values(), objects) if objects else {}
+
+
 def _remember(objects: Mapping[str, bytes], machine: Machine) -> None:
     with _memo_lock:
         for symbol, code in objects.items():

@@ -14,7 +14,9 @@ from eqsat_codegen.native.runtime.driver import FIRST_ARGUMENT, PROCESS, Layout,
 from eqsat_codegen.native.runtime.language import WORD, C, Int32, Record, Words, address, c_int, routine, stack
 from eqsat_codegen.native.runtime.memory import allocate, release
 
-ARRAY, SAME, BOXED, INTEGER, EQUAL, SAME_BITS, TUPLE_ITEMS, LIST_ITEMS, ENTRIES, ALIAS, PARTS = range(11)  # what is asked
+ARRAY, SAME, BOXED, INTEGER, EQUAL, SAME_BITS, TUPLE_ITEMS, LIST_ITEMS, ENTRIES, ALIAS, PARTS = range(
+    11
+)  # what is asked
 DICT_ITEM, CELL, LIST_ITEM, HELD, GETTER = range(5)  # where a read looks
 SLOT, SCALAR, VALUE, TUPLE, LIST = range(5)  # what a form gives
 PY_EQ = 2

@@ -1,5 +1,6 @@
 """Loads the runtime into this process, from the disk cache if it is there."""
 
+import contextlib
 import ctypes
 import dataclasses
 import functools
@@ -17,10 +18,12 @@ from eqsat_codegen import store
 from eqsat_codegen.machine import Machine, host_machine
 from eqsat_codegen.native import jit
 from eqsat_codegen.native.runtime import builtin, cpython, driver, memory, pool
+from eqsat_codegen.native.runtime.translate import translate
 
 _ALLOCATOR = (memory.array_malloc, memory.array_calloc, memory.array_realloc, memory.array_free)
 _EXPORTS = (builtin.enter, pool.reset_pool, *_ALLOCATOR)
 _METH_FASTCALL_KEYWORDS = 0x82
+_SOURCE = store.source_stamp([os.path.dirname(store.__file__)])
 _loading = threading.RLock()
 
 
@@ -53,23 +56,30 @@ def runtime() -> Runtime:
         return _load()
 
 
-def runtime_text(machine: Machine) -> str:
-    from eqsat_codegen.native.runtime.translate import translate
+def start_loading_runtime() -> None:
+    """With an empty cache the runtime takes as long to compile as a program, so that goes on during saturation."""
 
+    def load_quietly() -> None:
+        with contextlib.suppress(Exception):  # whoever needs the runtime meets the error again
+            runtime()
+
+    if not _load.cache_info().currsize:
+        with contextlib.suppress(RuntimeError):
+            threading.Thread(target=load_quietly, name="eqsat-compile").start()
+
+
+def runtime_text(machine: Machine) -> str:
     return translate(_EXPORTS, machine)
 
 
 def _object_code() -> bytes:
     machine = dataclasses.replace(host_machine(), cpu="", features="")
-    key = f"runtime {machine.triple} {llvmlite.__version__} {sys.version} {store.source_stamp([_CODEGEN])}"
+    key = f"runtime {machine.triple} {llvmlite.__version__} {sys.version} {_SOURCE}"
     code = store.read(key)
     if code is None:
         code = jit.compile_object(runtime_text(machine), machine, seat=-1)
         store.write(key, code)
     return code
-
-
-_CODEGEN = os.path.dirname(store.__file__)
 
 
 @functools.cache
