@@ -12,6 +12,15 @@ if TYPE_CHECKING:
     from eqsat.errors import UnsoundRuleError as UnsoundRuleError
     from eqsat.errors import UnsupportedError as UnsupportedError
     from eqsat.limits import Limits as Limits
+    from eqsat_rules.authoring.pattern_rule import rule as rule
+    from eqsat_rules.authoring.pattern_rule import same_dtype as same_dtype
+    from eqsat_rules.authoring.pattern_rule import same_shape as same_shape
+    from eqsat_rules.authoring.variables import Axes as Axes
+    from eqsat_rules.authoring.variables import Axis as Axis
+    from eqsat_rules.authoring.variables import Const as Const
+    from eqsat_rules.authoring.variables import Permutation as Permutation
+    from eqsat_rules.authoring.variables import Shape as Shape
+    from eqsat_rules.authoring.verifier import verify as verify
 
 # Exports load on first use: the other three packages import this one, and a cache hit must not pay for egglog.
 _HOMES = {
@@ -23,6 +32,15 @@ _HOMES = {
     "UnsoundRuleError": "eqsat.errors",
     "UnsupportedError": "eqsat.errors",
     "optimize": "eqsat.api",
+    "rule": "eqsat_rules.authoring.pattern_rule",
+    "same_dtype": "eqsat_rules.authoring.pattern_rule",
+    "same_shape": "eqsat_rules.authoring.pattern_rule",
+    "verify": "eqsat_rules.authoring.verifier",
+    "Axes": "eqsat_rules.authoring.variables",
+    "Axis": "eqsat_rules.authoring.variables",
+    "Const": "eqsat_rules.authoring.variables",
+    "Permutation": "eqsat_rules.authoring.variables",
+    "Shape": "eqsat_rules.authoring.variables",
 }
 __all__ = list(_HOMES)
 

@@ -23,6 +23,8 @@ class LimitError(EqsatError):
 class UnsoundRuleError(EqsatError):
     """A rewrite rule changes the meaning of a program."""
 
+    counterexample: object = None
+
 
 class FallbackWarning(UserWarning):
     """A function cannot be compiled, and runs in NumPy."""

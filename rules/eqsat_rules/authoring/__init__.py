@@ -1,0 +1,1 @@
+"""Rules that are written in NumPy syntax: declaring, matching and verifying them."""
