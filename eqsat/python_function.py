@@ -36,6 +36,8 @@ class PythonFunction(Optimized, Transparent):
     __wrapped__: Callable[..., Any]
 
     def __init__(self, function: Callable[..., Any], options: Options, strict: bool) -> None:
+        self.binds = isinstance(function, types.FunctionType)
+        function = function.__func__ if isinstance(function, staticmethod) else function
         functools.update_wrapper(self, function, updated=())
         super().__init__(options)
         self.strict = strict
@@ -56,9 +58,11 @@ class PythonFunction(Optimized, Transparent):
             try:
                 found, given = self._find_or_compile(args, kwargs)
             except _TraceError as failure:
-                found, given = None, failure.error
+                raised = failure.error
+            else:
+                raised = None
             if found is None:
-                return self.__wrapped__(*args, **kwargs) if given is None else self._confirm(given, args, kwargs)
+                return self.__wrapped__(*args, **kwargs) if raised is None else self._confirm(raised, args, kwargs)
         try:
             return found.run(given)
         except OverlapError:
@@ -173,6 +177,8 @@ class PythonFunction(Optimized, Transparent):
             if isinstance(error, type(real_error)):  # as a compiled call would, it fails with its arguments unchanged
                 for array, before in zip(arrays, saved):
                     array[...] = before
+                if isinstance(error, ProgramError):
+                    raise error from None
             raise
         self._decline(args, kwargs, self._gap(error))
         return result
@@ -198,8 +204,7 @@ class PythonFunction(Optimized, Transparent):
         return super().explain() if self._fallback is None else f"The function runs in NumPy: {self._fallback}"
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        is_method = instance is not None and isinstance(self.__wrapped__, types.FunctionType)
-        return types.MethodType(self, instance) if is_method else self
+        return types.MethodType(self, instance) if instance is not None and self.binds else self
 
     def __repr__(self) -> str:
         return f"<optimized {self.__wrapped__!r}>"

@@ -1,5 +1,6 @@
 """One trace of a Python function, compiled, with what it takes to run it on a call's own values."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +11,9 @@ from eqsat.compiled import Compiled, compile_program
 from eqsat.frontends.python.calls import TracedCall
 from eqsat.frontends.python.inputs import staged
 from eqsat.frontends.python.reads import binder
+from eqsat.native_entry import NotNativeError, call_guards, input_guards, result_form
 from eqsat.options import Options
+from eqsat_codegen.native import guards
 
 _OVERLAP_EFFORT = 10_000  # candidate solutions that np.shares_memory may try
 
@@ -26,9 +29,19 @@ class Specialisation:
         self.compiled = compile_program(traced.program, options)
         self.bind = binder(traced.reads, traced.given, traced.distinct)
         self.handles_errors = traced.handles_errors
-        self.entry: Callable[..., Any] | None = None
+        self.entry: Callable[..., Any] | None = None  # takes the user's own call, and hands it to `miss` if it differs
         self._displayed, self._recipe = traced.displayed, traced.recipe
         self._staged = [given.is_staged for given in traced.inputs]
+        self._run_any = self.compiled.run
+        self._run: Callable[..., Any] = self._run_carefully
+        if any(self._staged):
+            return
+        outputs = tuple(guards.Output(number) for number in range(len(traced.program.results)))
+        self._run = self.compiled.guarded(input_guards(traced), (), outputs, self._run_carefully) or self._run
+        if not traced.may_need_rerun:
+            with contextlib.suppress(NotNativeError):
+                form = result_form(traced.recipe, len(traced.inputs))
+                self.entry = self.compiled.guarded(*call_guards(traced), form, miss)
 
     @functools.cached_property
     def displayed(self) -> Compiled:
@@ -37,7 +50,7 @@ class Specialisation:
         return compile_program(self._displayed, self.compiled.options)
 
     def run(self, given: tuple[Any, ...]) -> Any:
-        return self._recipe(self._run_carefully(*given[: len(self._staged)]), given)
+        return self._recipe(self._run(*given[: len(self._staged)]), given)
 
     def _run_carefully(self, *inputs: Any) -> tuple[np.ndarray, ...]:
         written = [number for number, _ in self.compiled.source.writes]
@@ -45,7 +58,7 @@ class Specialisation:
             if any(k != number and _may_overlap(inputs[number], other) for k, other in enumerate(inputs)):
                 raise OverlapError
         arrays = [staged(value) if is_staged else np.asarray(value) for value, is_staged in zip(inputs, self._staged)]
-        outputs = self.compiled.run(*arrays)
+        outputs = self._run_any(*arrays)
         for number in written:
             if self._staged[number]:
                 inputs[number][...] = arrays[number]

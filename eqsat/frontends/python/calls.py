@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from eqsat.frontends.numpy.checks import AssumptionError
 from eqsat.frontends.numpy.refusals import RAISED, Untraceable, user_line
 from eqsat.frontends.numpy.trace import Flavour, Trace
 from eqsat.frontends.python import functions
@@ -28,6 +29,11 @@ class TracedCall:
     distinct: Sequence[Read]  # no two of these may be one object
     recipe: Recipe
     handles_errors: bool  # the function may catch an error that the program raises
+    assumes: bool  # the program may raise AssumptionError
+
+    @property
+    def may_need_rerun(self) -> bool:
+        return self.assumes or (self.handles_errors and any(node.op == "call" for node in self.program.nodes))
 
 
 def trace_call(
@@ -75,8 +81,17 @@ def _attempt(capture: Capture, function: Any, args: tuple[Any, ...], kwargs: dic
         displayed = replace(trace.finish(results.arrays), name=program.name)
     distinct = capture.distinct_objects() if any(map(functions.compares_identities, code)) else []
     handles_errors = any(part.co_exceptiontable for part in code)
+    assumes = any(check.error is AssumptionError for check in trace.checks)
     return TracedCall(
-        program, displayed, capture.inputs, capture.reads, results.given, distinct, results.recipe, handles_errors
+        program,
+        displayed,
+        capture.inputs,
+        capture.reads,
+        results.given,
+        distinct,
+        results.recipe,
+        handles_errors,
+        assumes,
     )
 
 

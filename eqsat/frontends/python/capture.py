@@ -29,6 +29,8 @@ _CachedFunction = type(functools.cache(len))
 class Transparent:
     """A callable that a trace looks through, to its `__wrapped__`."""
 
+    binds: bool  # whether it is a method when it is found on a class
+
 
 class Capture:
     def __init__(self, trace: Trace, numbers: inputs.Numbers) -> None:
@@ -140,7 +142,8 @@ class Capture:
             return classes.shadow_class(self, read)
         if issubclass(kind, Transparent):
             read.expect("same")
-            return self.stand_in_for_fixed(value.__wrapped__)
+            inner = self.stand_in_for_fixed(value.__wrapped__)
+            return inner if value.binds else staticmethod(inner)
         if kind is types.SimpleNamespace or classes.can_shadow(kind):
             return classes.instance_stand_in(self, read)
         if callable(value) and (composed := self._composed_callable(read)) is not None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import dis
 import functools
+import itertools
 import types
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -131,7 +132,7 @@ def compares_identities(code: types.CodeType) -> bool:
     if dis.opmap["IS_OP"] not in code.co_code[::2]:
         return False
     ops = [op.opname for op in dis.get_instructions(code)]
-    return any(op == "IS_OP" and before != "LOAD_CONST" for before, op in zip(ops, ops[1:]))
+    return any(op == "IS_OP" and before != "LOAD_CONST" for before, op in itertools.pairwise(ops))
 
 
 def _line_that_stores(capture: Capture, scope: str, name: str) -> Origin | None:

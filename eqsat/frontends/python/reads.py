@@ -133,7 +133,8 @@ def binder(reads: Sequence[Read], wanted: Sequence[Read], distinct: Sequence[Rea
             expected = variable[read.expected]
         else:
             names[expected := f"e{number}"] = read.expected
-        if test := _CHECKS[read.check].format(v=variable[read], e=expected):
+        is_settled = read.access == "fixed" and read.check in ("same", "equal", "type")
+        if not is_settled and (test := _CHECKS[read.check].format(v=variable[read], e=expected)):
             lines.append(f" if not ({test}): return None")
     if distinct:
         identities = ", ".join(f"id({variable[read]})" for read in distinct)

@@ -106,7 +106,7 @@ class Results:
             return self._built(kind, value)
         if kind in (dict, collections.OrderedDict) and is_plain(keys := tuple(value)):
             return self._built(lambda values: kind(zip(keys, values)), value.values())
-        if kind is types.SimpleNamespace or self.capture.origin(kind) is not None and type(kind) is classes.Shadow:
+        if kind is types.SimpleNamespace or (type(kind) is classes.Shadow and self.capture.origin(kind)):
             return self._instance(value)
         if issubclass(kind, tuple) and hasattr(kind, "_make") and kind.__module__.startswith("numpy"):
             return self._built(kind._make, value)

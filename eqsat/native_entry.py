@@ -1,0 +1,115 @@
+"""A trace's checks and result, restated for the native entry point, so that a call runs no Python at all."""
+
+import collections
+import operator
+from typing import Any
+
+from eqsat.frontends.numpy.trace import Flavour
+from eqsat.frontends.python import results
+from eqsat.frontends.python.calls import TracedCall
+from eqsat.frontends.python.reads import MISSING, Read
+from eqsat_codegen.native import guards
+
+
+class NotNativeError(Exception):
+    """Only the Python path can check this call, or build its result."""
+
+
+def input_guards(traced: TracedCall) -> list[guards.Guard]:
+    """One for each parameter of the program."""
+    return [
+        guards.Array(number) if given.traced.flavour is Flavour.ARRAY else guards.Scalar(number, type(given.read.value))
+        for number, given in enumerate(traced.inputs)
+    ]
+
+
+def call_guards(traced: TracedCall) -> tuple[list[guards.Guard], list[guards.Read]]:
+    """The guards on the positional arguments, and on everything captured. They imply the trace's own checks."""
+    if traced.distinct or any(given.is_staged for given in traced.inputs):
+        raise NotNativeError
+    translation = _Translation(traced)
+    roots = translation.children[None]
+    if any(root.access == "kwargs" and root.value for root in roots):
+        raise NotNativeError
+    arguments = translation.guard(next(root for root in roots if root.access == "args"))
+    assert isinstance(arguments, guards.Items)
+    captured = [root for root in roots if root.access == "fixed" and translation.depends_on_state(root)]
+    return list(arguments.items), [guards.Held(root.value, translation.guard(root)) for root in captured]
+
+
+class _Translation:
+    def __init__(self, traced: TracedCall) -> None:
+        self.inputs = dict(zip((given.read for given in traced.inputs), input_guards(traced)))
+        self.children: dict[Read | None, list[Read]] = collections.defaultdict(list)
+        for read in traced.reads:
+            self.children[read.parent].append(read)
+        # Where two paths must lead to one object, both are held to the object that they lead to now.
+        self.pinned = {read.expected for read in traced.reads if read.check == "alias"}
+
+    def depends_on_state(self, root: Read) -> bool:
+        return bool(self.children[root]) or root in self.inputs or root.check in ("alias", "sized")
+
+    def guard(self, read: Read) -> guards.Guard:
+        value, children = read.value, self.children[read]
+        if (source := read.expected if read.check == "alias" else read) in self.inputs:
+            return self.inputs[source]
+        if value is MISSING:
+            return guards.Same(guards.ABSENT)
+        if read.check == "equal":
+            return guards.Equal(value)
+        is_pinned = read.check in ("same", "alias") or read in self.pinned
+        if read.check == "sized" and not is_pinned and (whole := self._container(read)):
+            return whole
+        parts = [self._part(child) for child in children]
+        if read.check == "sized":
+            parts.insert(0, guards.Part("getter", len, guards.Equal(len(value))))
+        if is_pinned and not parts:
+            return guards.Same(value)
+        return guards.Parts(guards.Same(value) if is_pinned else type(value), tuple(parts))
+
+    def _container(self, read: Read) -> guards.Guard | None:
+        """The cheaper guard for a container that was read whole."""
+        kind, children = type(read.value), self.children[read]
+        accesses = [child.access for child in children]
+        if kind in (tuple, list) and accesses == ["members"]:
+            return guards.Items(kind, tuple(map(guards.Equal, read.value)))
+        if kind in (tuple, list):
+            return guards.Items(kind, tuple(map(self.guard, children)))
+        if kind is dict and accesses[:1] == ["members"] and [child.key for child in children[1:]] == list(read.value):
+            return guards.Entries(tuple((child.key, self.guard(child)) for child in children[1:]))
+        return None
+
+    def _part(self, read: Read) -> guards.Part:
+        assert read.parent is not None
+        match read.access:
+            case "entry":
+                return guards.Part("key", read.key, self.guard(read))
+            case "cell":
+                return guards.Part("cell", None, self.guard(read))
+            case "item":
+                getter: Any = operator.itemgetter(read.key)
+            case "members":
+                getter = tuple
+            case "fields":
+                getter = operator.attrgetter("__dict__")
+            case "slot":
+                getter = read.key.__get__
+            case "attribute" if callable(read.parent.value):  # a module's could run any code
+                getter = operator.attrgetter(read.key)
+            case _:
+                raise NotNativeError
+        return guards.Part("getter", getter, self.guard(read))
+
+
+def result_form(recipe: results.Recipe, input_count: int) -> guards.Form:
+    match recipe:
+        case results.Output(number, flavour) if flavour is not Flavour.WEAK:
+            return guards.Output(number, flavour is Flavour.SCALAR)
+        case results.Given(number) if number < input_count:
+            return guards.Passed(number)
+        case results.Fixed(value):
+            return guards.Value(value)
+        case results.Built(make, parts) if make in (tuple, list):
+            form: guards.Form = make([result_form(part, input_count) for part in parts])
+            return form
+    raise NotNativeError
