@@ -186,6 +186,8 @@ def _within_contract(node: Node, value: Array, args: list[Array], sign: Array) -
     if operand == "c" and (key in _NORMWISE or _is_transcendental(node)):
         error = sign * (4 * eps * np.abs(wide) + 2 * least) * (1 + 1j if kind(node.dtype) == "c" else 1)
         return _opened(wide + error, ~(np.abs(wide) < _largest(node.dtype) / 4), sign)
+    if operand == "c" and key in _TIES:  # which operand wins a tie, or among NaNs, shows in the other part
+        return _opened(value, np.isnan(value), sign) + sign * least * (1 + 1j)
     if _is_transcendental(node):
         return np.where(np.isfinite(wide) & (wide != 0), wide + sign * 2 * np.fmax(eps * np.abs(wide), least), wide)
     return _break_tie(node, value, args, sign)
@@ -200,7 +202,7 @@ def _reordered(node: Node, value: Array, args: list[Array], sign: Array) -> Arra
     if key_of(node) == "reduce mul":
         factors = np.where(sizes[0] == 0, 1, sizes[0])
         total, smallest = np.fmax(factors, 1).prod(axes), np.fmin(factors, 1).prod(axes)
-        error = np.where(np.isfinite(wide), 2 * count * eps * np.abs(wide), 0)
+        error = np.where(np.isfinite(wide), 2 * count * eps * np.abs(wide) + least * (kind(node.dtype) == "c"), 0)
         total = np.where(smallest < 4 * least / eps, np.inf, total)
     else:
         total = evaluate_node(node, *sizes) if node.op == "dot" else sizes[0].sum(axes)

@@ -192,10 +192,6 @@ class PatternRule(TensorRule):
         failed = [verdict for verdict in verdicts if not verdict.ok]
         return failed[0] if failed else dataclasses.replace(verdicts[0], cases=sum(v.cases for v in verdicts))
 
-    def defining_parts(self) -> list[Definition]:
-        """What the disk cache tells rules apart by."""
-        return [direction._written for direction in self.directions]
-
     def defining_parts(self) -> tuple[Any, ...]:
         """All that the rule's behaviour depends on, for the key of the disk cache."""
         return tuple(direction.written for direction in self.directions)
