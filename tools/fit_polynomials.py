@@ -171,6 +171,9 @@ def main() -> None:
     for grade, size in (("float", 32), ("double", 16)):
         fitted[f"exp_values.{grade}"] = [nearest(2 ** (mp.mpf(k) / 16), grade) for k in range(16)]
         fitted |= {f"{name}.{grade}": table for name, table in log_tables(grade, size).items()}
+    fitted["exp_errors.double"] = [
+        float(mp.ln2 * k / 16 - mp.log(x)) for k, x in enumerate(fitted["exp_values.double"])
+    ]
     fitted["tanh_pieces.float"] = pieces(mp.tanh, 0.625, 0)
     fitted["erf_pieces.float"] = pieces(mp.erf, 0.3125, 1)
     TARGET.write_text("{\n" + ",\n".join(f'"{key}": {json.dumps(row)}' for key, row in fitted.items()) + "\n}\n")

@@ -7,9 +7,9 @@ from eqsat.ir.types import BF16, HALVES, DType, kind
 from eqsat_codegen.native.llvm_text import Function
 from eqsat_codegen.native.scalar import casts, floats
 from eqsat_codegen.native.scalar.complexes import COMPLEX_OPS, Complex
+from eqsat_codegen.native.scalar.functions import real_function
 from eqsat_codegen.native.scalar.halves import round_to_half
 from eqsat_codegen.native.scalar.integers import BOOLEAN_OPS, INTEGER_OPS
-from eqsat_codegen.native.scalar.functions import real_function
 from eqsat_codegen.native.scalar.values import Value
 from eqsat_codegen.native.scalar.vectors import Vec, fma, where
 

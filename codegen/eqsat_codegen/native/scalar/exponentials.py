@@ -61,9 +61,17 @@ class Reduced(NamedTuple):
         return fma(self.r * self.r, polynomial(self.r, fitted("exp", grade or self.r.element)), self.r)
 
 
-def _reach(x: Vec) -> float:
-    """At minus this, both factors in `Reduced.scaled` are exactly 0, so a masked-out input costs no slow underflow."""
-    return 2 * x.format.bias * math.log(2)
+def _reach(x: Vec, binade: float = math.log(2)) -> float:
+    return 2 * x.format.bias * binade
+
+
+def _not_underflowing(x: Vec, binade: float = math.log(2)) -> Vec:
+    """Underflow is slow, so an argument that gives 0 moves to where both factors in `Reduced.scaled` are just 0."""
+    return where(x < -(x.format.bias + x.format.fraction_bits + 1) * binade, -_reach(x, binade), x)
+
+
+def _within_reach(x: Vec, binade: float = math.log(2)) -> Vec:
+    return at_most(_not_underflowing(x, binade), _reach(x, binade))
 
 
 def reduce(x: Vec, step: float = 1) -> Reduced:
@@ -80,29 +88,41 @@ def _from_table(n: Rounded, r: Vec, grade: str) -> Vec:
     return avx512.scale(fma(base * r, polynomial(r, [1, *fitted("exp_step", grade)]), base), n.value)
 
 
-def _from_series(reduced: Reduced, r: Vec, grade: str) -> Vec:
-    return reduced.scaled(polynomial(r, [1, 1, *fitted("exp", grade)]))
+def _from_series(reduced: Reduced, grade: str) -> Vec:
+    return reduced.scaled(polynomial(reduced.r, [1, 1, *fitted("exp", grade)]))
 
 
-def exp(x: Vec, low: Vec | None = None, grade: str | None = None) -> Vec:
-    """Of x + low, where `low` is within a few ULP of x. It may be anything if the result overflows or underflows."""
-    grade = grade or x.element
+def exp(x: Vec, grade: str | None = None) -> Vec:
     if avx512.available(x):
         n, r, _ = reduce(x, 1 / 16)
-        return _from_table(n, r if low is None else r + low, grade)
-    reduced = reduce(at_most(at_least(x, -_reach(x)), _reach(x)))
-    return _from_series(reduced, reduced.r if low is None else reduced.r + where(abs(x) < _reach(x), low, 0), grade)
+        return _from_table(n, r, grade or x.element)
+    reduced = reduce(_within_reach(x))
+    return _from_series(reduced, grade or x.element)
+
+
+def wide_exp(x: Vec, low: Vec) -> Vec:
+    """exp(x + low) in float64, close enough that a result that is a float comes out exactly.
+
+    `low` is within a few ULP of x. It may be anything if the result overflows or underflows.
+    """
+    if avx512.available(x):
+        n, r, _ = reduce(x, 1 / 16)
+        return _from_table(n, r + (low + avx512.look_up(fitted("exp_errors", "double"), n.bits)), "double")
+    reduced = reduce(_within_reach(x))
+    tail = reduced.tail + where(abs(x) < _reach(x), low, 0)
+    r, linear = reduced.head + tail, reduced.head + 1
+    small = fma(r * r, polynomial(r, fitted("exp", "double")), tail + (reduced.head - (linear - 1)))
+    return reduced.scaled(linear + small)
 
 
 def exp2(x: Vec) -> Vec:
     if avx512.available(x):
         n = round_product(x, 1, 1 / 16)
         return _from_table(n, (x - n.value) * math.log(2), x.element)
-    reach = 2 * x.format.bias
-    x = at_most(at_least(x, -reach), reach)
-    n = round_product(x, 1, bias=reach)
+    x = _within_reach(x, 1)
+    n = round_product(x, 1, bias=2 * x.format.bias)
     r = (x - n.value) * math.log(2)
-    return _from_series(Reduced(n, r, r), r, x.element)
+    return _from_series(Reduced(n, r, r), x.element)
 
 
 def unless_tiny(x: Vec, result: Vec) -> Vec:
@@ -120,7 +140,7 @@ def expm1(x: Vec) -> Vec:
 
 def logistic(x: Vec) -> Vec:
     """With e = exp(-|x|), it is e / (1 + e) or 1 / (1 + e). The roundings of the sum and the quotient are undone."""
-    reduced = reduce(at_least(-abs(x), -_reach(x)))
+    reduced = reduce(_not_underflowing(-abs(x)))
     growth, power = reduced.expm1(), reduced.scaled(x.like(1))
     total = fma(power, growth, power + 1)
     lost = fma(power, growth, power - (total - 1))
@@ -158,7 +178,7 @@ def odd_series(x: Vec, square: Vec, name: str) -> Vec:
 
 
 def _piecewise(x: Vec, name: str, offset: float, first_slope_apart: bool) -> Vec:
-    """An odd float32 function that levels off, from 32 quartics. Their widths double with each binade of |x| + offset."""
+    """An odd float32 function that levels off, from 32 quartics, eight to each binade of |x| + offset."""
     magnitude = at_most(abs(x), 14.99 * offset)
     shifted = magnitude + offset
     index = shifted.bits().unsigned >> 20

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from eqsat_codegen.native.scalar import avx512
 from eqsat_codegen.native.scalar.constants import as_sum
-from eqsat_codegen.native.scalar.exponentials import exp
+from eqsat_codegen.native.scalar.exponentials import exp, wide_exp
 from eqsat_codegen.native.scalar.integers import whole_power
 from eqsat_codegen.native.scalar.library import repaired
 from eqsat_codegen.native.scalar.logarithms import log, wide_log
@@ -67,7 +67,7 @@ def _positive_power(x: Vec, y: Vec) -> Vec:
     product = wide * high
     if x.single:
         return exp(product, grade="mixed").to("float")
-    return exp(product, fma(y, low, fma(y, high, -product)))
+    return wide_exp(product, fma(y, low, fma(y, high, -product)))
 
 
 def power(x: Vec, y: Vec) -> Vec:

@@ -252,7 +252,15 @@ def fma(a: Vec, b: Lanes, c: Lanes) -> Vec:
 
 
 def polynomial(x: Vec, coefficients: Sequence[Lanes]) -> Vec:
-    """By Horner's rule. The constant term comes first."""
+    """The constant term comes first. A long one runs as two chains of Horner's rule, which halves its latency."""
+    if len(coefficients) > 9:
+        square = x * x
+        higher = fma(_horner(square, coefficients[3::2]), x, _horner(square, coefficients[2::2]))
+        coefficients = [*coefficients[:2], higher]
+    return _horner(x, coefficients)
+
+
+def _horner(x: Vec, coefficients: Sequence[Lanes]) -> Vec:
     *lower, highest = coefficients
     return functools.reduce(lambda total, coefficient: fma(total, x, coefficient), reversed(lower), x.like(highest))
 
