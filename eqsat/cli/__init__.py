@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from eqsat.cli.files import report_error
 from eqsat.errors import EqsatError
 
 COMMANDS = {
@@ -39,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
     except MemoryError:
         message = "out of memory"
-    print(" ".join(line.strip() for line in message.splitlines()), file=sys.stderr)
+    report_error(message)
     return 1
 
 

@@ -13,6 +13,11 @@ from typing import BinaryIO
 from eqsat.errors import ProgramError
 
 
+def report_error(error: object) -> None:
+    """As one line on standard error."""
+    print(" ".join(line.strip() for line in str(error).splitlines()), file=sys.stderr)
+
+
 def shown_name(name: str) -> str:
     """What errors call an input."""
     return "<stdin>" if name == "-" else name

@@ -19,6 +19,8 @@ from eqsat.ir.types import BF16, BOOL, C64, C128, F16, F32, F64, I64, DType, Sym
 Attributes: TypeAlias = tuple[tuple[str, str], ...]  # (name, value); a unit attribute has the value "unit"
 
 STAND_IN = TensorType(np.dtype("uint8"), ())  # for a value whose type `parse_type` does not know, such as a memref
+# The `Program.source` of the body of a `fold` that may be applied in any order, and to its own results.
+ANY_ORDER = "any order"
 
 
 class Signature(NamedTuple):

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from eqsat.frontends.mlir.syntax import Op
 from eqsat.frontends.mlir.terms import apply, spread
 from eqsat.interpreter import interpret
 from eqsat.ir import build
+from eqsat.ir.mlir_notes import ANY_ORDER
 from eqsat.ir.nodes import Node, Program, topological
 from eqsat.ir.scalar_ops import ARG_REDUCTIONS, REDUCTIONS, neutral_element
 from eqsat.ir.types import I32, I64, NATIVE_DTYPES, Shape, from_bits, is_static, kind
@@ -71,7 +73,7 @@ def reduced(
     if not captured and (extreme := _arg_extreme(inputs, initial, axes, body)):
         return extreme
     inputs = [*inputs, *(spread(x, inputs[0].shape) for x in captured)]
-    return list(build.results(build.fold(inputs, initial, axes, body)))
+    return list(build.results(build.fold(inputs, initial, axes, replace(body, source=ANY_ORDER))))
 
 
 def _arg_extreme(inputs: Sequence[Node], initial: Sequence[Node], axes: Sequence[int], body: Program) -> list[Node]:

@@ -1,0 +1,1 @@
+"""What the StableHLO and linalg back ends are built from."""

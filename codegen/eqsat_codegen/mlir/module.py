@@ -1,0 +1,82 @@
+"""Functions and modules around the ops that a writer gives."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from eqsat.ir.mlir_notes import Attributes, Signature
+from eqsat.ir.nodes import Program
+from eqsat_codegen.mlir.block import Block, Value, result_list, typed
+from eqsat_codegen.mlir.spelling import dictionary, identifier, listed, tensor_type
+from eqsat_codegen.mlir.writer import Style, Writer
+
+_STABLEHLO_OP = re.compile(r'^ *(?:%[^=\n]*= )?"?(?:stablehlo|chlo)\.', re.MULTILINE)
+
+
+class ModuleContents(NamedTuple):
+    items: Sequence[Program | ModuleContents | str]  # a string is an op that is printed as it is
+    name: str = ""
+    attributes: Attributes = ()
+    resources: str = ""
+
+
+def module_text(source: Program | ModuleContents, writer: type[Writer], form: str) -> str:
+    module = ModuleContents([source]) if isinstance(source, Program) else source
+    style = Style(form)
+    text = "\n".join(_module_lines(module, writer, style, 0))
+    if f"= {style.sign_cast} " in text and _STABLEHLO_OP.search(text):
+        # IREE makes a module with StableHLO signless by itself. It then takes this cast only, and otherwise refuses it.
+        style = replace(style, sign_cast="builtin.unrealized_conversion_cast")
+        text = "\n".join(_module_lines(module, writer, style, 0))
+    return f"{text}\n{module.resources}"
+
+
+def _module_lines(module: ModuleContents, writer: type[Writer], style: Style, depth: int) -> Iterator[str]:
+    name = f" @{identifier(module.name)}" * bool(module.name)
+    yield f"{'  ' * depth}module{name}{_attribute_clause(module.attributes)} {{"
+    for item in module.items:
+        if isinstance(item, Program):
+            yield _function(item, writer(Block(depth + 2), style))
+        elif isinstance(item, ModuleContents):
+            yield from _module_lines(item, writer, style, depth + 1)
+        else:
+            yield "  " * (depth + 1) + item.strip()
+    yield "  " * depth + "}"
+
+
+def _attribute_clause(attributes: Attributes) -> str:
+    return f" attributes{dictionary(attributes)}" * bool(attributes)
+
+
+def _signature(program: Program) -> Signature:
+    if isinstance(program.source, Signature):
+        return program.source
+    outputs = program.roots[len(program.effects) :]
+    return Signature(tuple(tensor_type(x.type) for x in program.params), tuple(tensor_type(x.type) for x in outputs))
+
+
+def _with_attributes(items: Sequence[str], attributes: Sequence[str]) -> list[str]:
+    return [item + f" {own}" * (own != "{}") for item, own in zip(items, attributes or ["{}"] * len(items))]
+
+
+def _function(program: Program, writer: Writer) -> str:
+    signature, block = _signature(program), writer.block
+    arguments = [Value(f"%arg{number}", type_) for number, type_ in enumerate(signature.parameter_types)]
+    results = writer.write_program(program, arguments, signature.result_types)
+    block.op(f"{'util.' * (signature.dialect == 'util')}return {typed(results)}".rstrip())
+
+    parameters = _with_attributes([f"{x}: {x.type}" for x in arguments], signature.parameter_attributes)
+    head = " ".join(filter(None, [f"{signature.dialect}.func", signature.visibility, f"@{identifier(program.name)}"]))
+    head += f"({listed(parameters)})"
+    if results:
+        types = _with_attributes(signature.result_types, signature.result_attributes)
+        head += f" -> {result_list(types) if tuple(types) == signature.result_types else f'({listed(types)})'}"
+    notes = [
+        f"// Result {number} is what argument {param} holds after the call."
+        for number, (param, _) in enumerate(program.writes, len(program.results))
+    ]
+    lines = [*notes, f"{head}{_attribute_clause(signature.attributes)} {block.braced()}"]
+    return "\n".join("  " * (block.depth - 1) + line for line in lines)
