@@ -7,15 +7,15 @@ from eqsat.frontends.mlir.parsing import parse
 from eqsat.frontends.mlir.reader import Lowering, Reader, require_static, result_dtype
 from eqsat.frontends.mlir.stablehlo import constant
 from eqsat.frontends.mlir.syntax import Block, Op
-from eqsat.frontends.mlir.terms import filled
+from eqsat.frontends.mlir.terms import apply, filled
 from eqsat.ir.mlir_notes import element_type
 from eqsat.ir.nodes import Node
-from eqsat.ir.scalar_ops import SCALAR_OPS
 from eqsat.ir.types import kind
 
-_SAME_NAME = "acos acosh asin asinh atan atanh conj cosh erf erfc sinh tan"
+# For real operands. Not sinh and cosh, whose definitions round several ULP away from the exact value.
+_SAME_NAME = "acos acosh asin asinh atan atanh erf erfc tan"
 _SCALAR_OPS = {f"chlo.{name}": name for name in _SAME_NAME.split()} | {"chlo.next_after": "nextafter"}
-_DEFINED = "bessel_i1e digamma erf_inv is_inf is_neg_inf is_pos_inf lgamma mulhi polygamma ragged_dot square zeta"
+_DEFINED = "bessel_i1e cosh digamma erf_inv is_inf is_neg_inf is_pos_inf lgamma polygamma ragged_dot sinh square zeta"
 _BROADCASTING = (
     "add and atan2 compare complex divide maximum minimum multiply next_after or polygamma power remainder select"
     " shift_left shift_right_arithmetic shift_right_logical subtract xor zeta"
@@ -52,16 +52,16 @@ def _defined(reader: Reader, op: Op, *operands: Node) -> list[Node]:
 
 
 def _scalar(reader: Reader, op: Op, *operands: Node) -> Node | list[Node]:
-    name = _SCALAR_OPS[op.name]
-    if kind(operands[0].dtype) in SCALAR_OPS[name].kinds:
-        return reader.pointwise(name, *operands)
-    return operands[0] if name == "conj" else _defined(reader, op, *operands)
+    if kind(operands[0].dtype) == "c":
+        return _defined(reader, op, *operands)
+    return reader.pointwise(_SCALAR_OPS[op.name], *operands)
 
 
 LOWERINGS: dict[str, Lowering] = {
     **dict.fromkeys(_SCALAR_OPS, _scalar),
     **{f"chlo.{name}": _defined for name in _DEFINED.split()},
     **{f"chlo.broadcast_{name}": _defined for name in _BROADCASTING.split()},
+    "chlo.conj": lambda reader, op, x: apply("conj", x) if kind(x.dtype) == "c" else x,
     "chlo.constant": constant,
     "chlo.constant_like": lambda reader, op, x: filled(constant(reader, op), x.shape),
 }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,11 +11,11 @@ import numpy as np
 from eqsat.errors import EqsatError, ProgramError, UnsupportedError, unknown_name
 from eqsat.frontends.mlir.dialects import LOWERINGS
 from eqsat.frontends.mlir.parsing import parse
-from eqsat.frontends.mlir.reader import Reader, Reading, located, parameters
+from eqsat.frontends.mlir.reader import Lowering, Reader, Reading, located, parameters
 from eqsat.frontends.mlir.syntax import Op, split, type_list, unescaped
 from eqsat.ir.mlir_notes import Attributes, Signature, parse_type
-from eqsat.ir.nodes import Node, Program
-from eqsat.ir.types import NATIVE_DTYPES, TensorType
+from eqsat.ir.nodes import Node, Origin, Program
+from eqsat.ir.types import TensorType
 from eqsat.limits import Limits
 
 _SIGNATURE = ("function_type", "sym_name", "sym_visibility", "arg_attrs", "res_attrs")
@@ -27,19 +27,24 @@ class Verbatim(NamedTuple):
     text: str
 
 
-def read_module(source: str | bytes, filename: str = "<string>", limits: Limits | None = None) -> Module:
+def read_module(
+    source: str | bytes,
+    filename: str = "<string>",
+    limits: Limits | None = None,
+    lowerings: Mapping[str, Lowering] = LOWERINGS,
+) -> Module:
     """Parse and verify MLIR text or bytecode."""
-    return Module(*parse(source, filename), limits or Limits())
+    return Module(*parse(source, filename), limits or Limits(), lowerings)
 
 
 class Module:
     """`items` holds, in order, the name of each function that can be read, each nested `Module`, and the rest."""
 
-    def __init__(self, op: Op, resources: str, limits: Limits) -> None:
+    def __init__(self, op: Op, resources: str, limits: Limits, lowerings: Mapping[str, Lowering]) -> None:
         self.name = unescaped(op.get("sym_name")[1:-1])
         self.attributes: Attributes = tuple(op.attributes.items())
         self.resources = resources  # the section `{-# ... #-}`, to which constants that pass through may refer
-        self.origin, self._limits = op.origin, limits
+        self.origin, self._limits, self._lowerings = op.origin, limits, lowerings
         self._functions: dict[str, Op] = {}
         self._branching: dict[str, Op] = {}
         self.items: list[str | Module | Verbatim] = [self._item(item) for block in op.blocks for item in block.ops]
@@ -48,7 +53,7 @@ class Module:
 
     def _item(self, op: Op) -> str | Module | Verbatim:
         if op.name == "builtin.module":
-            return Module(op, self.resources, self._limits)
+            return Module(op, self.resources, self._limits, self._lowerings)
         if op.name in ("func.func", "util.func") and op.blocks:
             name = unescaped(op.get("sym_name")[1:-1])
             if all(len(region) <= 1 for inner in (op, *op.walk()) for region in inner.regions):
@@ -78,6 +83,9 @@ class Module:
             raise unknown_name("function", name, self._functions)
         return self._functions[name]
 
+    def function_origin(self, name: str) -> Origin:
+        return self._function(name).origin
+
     def signature(self, name: str) -> Signature:
         op = self._function(name)
         parameter_types, _, result_types = split(op.get("function_type"), " ")
@@ -106,9 +114,7 @@ class Module:
                 raise UnsupportedError(f"{origin}: @{name}: eqsat cannot run the type {text}")
         if arguments is not None:
             self.check_arguments(name, arguments)
-        program, fixed = self._read(name, arguments, to_run=True)
-        _require_native(program)
-        return program, fixed
+        return self._read(name, arguments, to_run=True)
 
     def check_arguments(self, name: str, arguments: Sequence[np.ndarray]) -> None:
         types = self.signature(name).parameter_types
@@ -123,7 +129,7 @@ class Module:
 
     def _read(self, name: str, arguments: Sequence[np.ndarray] | None, to_run: bool) -> tuple[Program, tuple[int, ...]]:
         op, signature = self._function(name), self.signature(name)
-        reading = Reading(LOWERINGS, self._functions, self.resources, self._limits.ops, to_run)
+        reading = Reading(self._lowerings, self._functions, self.resources, self._limits.ops, to_run)
         while True:
             reader = Reader(reading, path=(op,))
             try:
@@ -142,11 +148,3 @@ class Module:
                 return program, tuple(sorted(reading.fixed))
             reading.extents.restart()
             reading = replace(reading, ops_read=0, outer={}, evaluated={})
-
-
-def _require_native(program: Program) -> None:
-    for node in program.nodes:
-        if node.dtype not in NATIVE_DTYPES:
-            raise UnsupportedError(f"{node.origin}: eqsat can lower a value of type {node.type}, but not run it")
-        for region in getattr(node.attr, "regions", ()):
-            _require_native(region)

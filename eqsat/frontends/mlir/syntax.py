@@ -18,7 +18,6 @@ from eqsat.limits import MAX_NESTING
 _PUNCTUATION = re.compile(r'"[^"]*"|->|>=|[][<>(){}, ]')
 _BRACKETS = re.compile(r'"[^"]*"|->|>=|[][<>(){}]')
 _HEAD = re.compile(r'(?:(%[^\s:]+)(?::(\d+))? = )?"([^"]*)"\(([^)]*)\)(?:\[[^]]*\])?')
-_PLAIN_LOCATION = re.compile(r' loc\("([^"]*)":(\d+):(\d+)\)')
 _PLACE = re.compile(r'"([^"]*)":(\d+):(\d+)')
 _CACHED_ATTRIBUTES = ("linalg.memoized_indexing_maps", "operandSegmentSizes")
 
@@ -99,6 +98,7 @@ def dictionary(entries: str) -> dict[str, str]:
     return {match[1]: match.string[match.end() :] or "unit" for match in matches if match}
 
 
+@functools.lru_cache(maxsize=256)
 def unescaped(text: str) -> str:
     """The characters between the quotes of a string."""
     raw = re.sub(rb"\\(\\|\w\w)", lambda m: m[1] if len(m[1]) == 1 else bytes.fromhex(m[1].decode()), text.encode())
@@ -148,8 +148,9 @@ def parse_generic(text: str, filename: str) -> Op:
                 if len(open_ops) > MAX_NESTING:
                     raise LimitError(f"{filename}:1:1: regions nest past the limit of {MAX_NESTING}")
                 continue
-        plain = _PLAIN_LOCATION.fullmatch(rest, max(rest.rfind(" loc("), 0))
-        location = plain[0] if plain else " " + split(rest, " ")[-1]
+        location = rest[rest.rfind(" loc(") :]
+        if location.count('"') % 2:  # those letters were inside a string
+            location = " " + split(rest, " ")[-1]
         properties, op.attributes, op.operand_types, op.result_types = describe(rest[: -len(location)])
         op.properties = op.properties or properties
         op.origin = Origin(*place(location, filename) or (filename, 1, 1))
