@@ -11,6 +11,8 @@ from eqsat.frontends.numpy.conversion import leaves
 from eqsat.frontends.numpy.trace import Trace, Traced, Untraceable
 from eqsat.interpreter import interpret
 
+DTYPES = ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16")
+
 
 class TracingModule:
     def __init__(self, module):
@@ -84,3 +86,18 @@ def assert_refused(function, args, error):
     except (family, Untraceable, AssumptionError):
         return
     raise AssertionError(f"NumPy raises {error!r}")
+
+
+def special(dtype, finite=False):
+    """A vector of the values at which a dtype's arithmetic is most often got wrong."""
+    dtype = np.dtype(dtype)
+    if dtype.kind == "b":
+        return np.array([False, True])
+    if dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        return np.array([k for k in (0, 1, -1, 2, 7, -7, 33, 64, limits.min, limits.max) if k >= limits.min], dtype)
+    limits = np.finfo(dtype)
+    values = [0.0, -0.0, 1, -1, 0.5, -2.5, 3, 0.1, 7.75]
+    values += [] if finite else [np.inf, -np.inf, np.nan, limits.max, limits.smallest_subnormal]
+    real = np.array(values, limits.dtype)
+    return real if dtype.kind == "f" else (real + 1j * np.roll(real, 3)).astype(dtype)

@@ -53,7 +53,7 @@ def _entry(function: Any, definition: Function, views: bool, creates: bool, mask
         except ProgramError as error:
             raise error if str(error).startswith(str(user_line())) else invalid(str(error)) from None
         except (Declined, TypeError) as error:
-            cause = error.reason if isinstance(error, Declined) else _mismatch(definition, args, keywords)
+            cause = str(error) if isinstance(error, Declined) else _mismatch(definition, args, keywords)
             if cause is None:
                 raise
             if not opaque.is_pure(function) or (takes_out and out is not None):

@@ -157,8 +157,10 @@ def select(condlist: Any, choicelist: Any, default: Array = 0) -> Any:
 @implements(np.piecewise)
 def piecewise(x: Array, condlist: Any, funclist: Any, *args: Any, **keywords: Any) -> Any:
     x = lift(x)
-    if not x.ndim or not isinstance(condlist, list | tuple) or len(funclist) - len(condlist) not in (0, 1):
-        raise Declined("it needs an array, a list of conditions and a function for each")
+    if not x.ndim and isinstance(condlist, list | tuple):
+        return piecewise(x[None], [lift(c)[None] for c in condlist], funclist, *args, **keywords)[0, ...]
+    if not isinstance(condlist, list | tuple) or len(funclist) - len(condlist) not in (0, 1):
+        raise Declined("it needs a list of conditions and a function for each")
     masks = [Traced(convert(condition, BOOL)) for condition in condlist]
     value = np.zeros_like(x)
     for mask, piece in zip([*masks, ~functools.reduce(operator.or_, masks)], funclist):

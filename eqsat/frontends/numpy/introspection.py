@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from eqsat.frontends.numpy.checks import AssumptionError
 from eqsat.frontends.numpy.conversion import adopt, leaves, lift
+from eqsat.frontends.numpy.recording import current
 from eqsat.frontends.numpy.refusals import Untraceable
 from eqsat.frontends.numpy.storage import Flavour
 from eqsat.frontends.numpy.traced import COMPILED, METHODS, PROPERTIES, Function, Traced
@@ -71,8 +73,10 @@ def _item(a: Any, *index: Any) -> Any:
         raise ValueError("can only convert an array of size 1 to a Python scalar")
     key = index[0] if len(index) == 1 else index or 0
     element = lift(a[key] if isinstance(key, tuple) else a.reshape(-1)[key])
-    if element.is_static or element.dtype == np.uint64:
-        return element.known("item() of an array").item()
+    if element.is_static:
+        return element.known("an item").item()
+    if element.dtype == np.uint64:
+        current().check((element >= 2**63).node, AssumptionError, "compiled code assumes that an item is below 2**63")
     wide = {"b": bool, "i": int, "u": int, "f": float, "c": complex}[kind(a.dtype)]
     return Traced(element.astype(wide).node, Flavour.WEAK)
 

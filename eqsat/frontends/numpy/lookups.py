@@ -165,7 +165,7 @@ def bincount(x: Array, weights: Array = None, minlength: int = 0) -> Any:
     if not length or x.is_static:
         length = max(length, 1 + x.max(initial=-1).known("the length that np.bincount returns", "give `minlength`"))
     current().check((x >= length).node, AssumptionError, "compiled code assumes that bincount stays within `minlength`")
-    counts = full(length, 0, I64 if weights is None else F64)
+    counts = full(length, 0, I64 if weights is None or not x.size else F64)
     if x.size:
         addends = indexing.assigned(1 if weights is None else weights, counts.dtype, x.shape)
         counts.write(build.scatter(counts.node, x.node, addends, indexing.combining(np.add, counts.dtype)))

@@ -190,7 +190,7 @@ def _probe(application: Application, operands: list[Traced]) -> Any:
 
 
 def _example(x: Traced) -> np.ndarray:
-    """A matrix is regular and positive definite, a float vector rises within (0, 1], and an integer is a valid index."""
+    """A matrix is positive definite, a vector of floats rises within (0, 1], and an integer is a valid index."""
     if x.is_static:
         return current().value(x.node, "an example")
     if x.ndim >= 2:

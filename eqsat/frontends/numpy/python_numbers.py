@@ -137,51 +137,27 @@ def _math(ufunc: Any, may_raise: bool) -> Function:
 def _extreme(function: Function, beats: Function) -> Function:
     def definition(first: Any, second: Any) -> Any:
         types = {x.python_type if isinstance(x, Traced) else type(x) for x in (first, second)}
-        if len(types) > 1 or np.ndarray in types:  # the result's type would depend on the values
+        if types in ({float, np.float64}, {int, np.int64}):
+            current().assume_no_narrower(F64 if float in types else I64, f"the type that {function.__name__}() returns")
+        elif len(types) > 1 or np.ndarray in types:  # the result's type would depend on the values
             return function(first, second)
         chosen = np.where(beats(second, first), second, first)[()]
-        return _weak(chosen) if is_python_number(first) else chosen
+        return _weak(chosen) if is_python_number(first) and is_python_number(second) else chosen
 
     return definition
 
 
-for _name in [
-    "sqrt",
-    "exp",
-    "exp2",
-    "expm1",
-    "log",
-    "log2",
-    "log10",
-    "log1p",
-    "sin",
-    "cos",
-    "tan",
-    "asin",
-    "acos",
-    "sinh",
-    "cosh",
-    "acosh",
-    "atanh",
-    "hypot",
-    "pow",
-]:
-    _for_traced_scalars(getattr(math, _name), _math(getattr(np, _name), True), getattr(np, _name).nin)
-for _name in [
-    "atan",
-    "atan2",
-    "tanh",
-    "asinh",
-    "cbrt",
-    "fabs",
-    "copysign",
-    "radians",
-    "degrees",
-    "isnan",
-    "isinf",
-    "isfinite",
-]:
-    _for_traced_scalars(getattr(math, _name), _math(getattr(np, _name), False), getattr(np, _name).nin)
+_PARTIAL = (
+    math.sqrt, math.exp, math.exp2, math.expm1, math.log, math.log2, math.log10, math.log1p, math.sin, math.cos,
+    math.tan, math.asin, math.acos, math.sinh, math.cosh, math.acosh, math.atanh, math.pow,
+)  # fmt: skip
+_TOTAL = (
+    math.atan, math.atan2, math.tanh, math.asinh, math.cbrt, math.fabs, math.copysign, math.hypot, math.radians,
+    math.degrees, math.isnan, math.isinf, math.isfinite,
+)  # fmt: skip
+for _function in _PARTIAL + _TOTAL:
+    _ufunc = getattr(np, _function.__name__)
+    _for_traced_scalars(_function, _math(_ufunc, _function in _PARTIAL), _ufunc.nin)
 _for_traced_scalars(builtins.float, lambda x: _weak(_strong(x, F64)))
 _for_traced_scalars(builtins.max, _extreme(builtins.max, operator.gt), 2)
 _for_traced_scalars(builtins.min, _extreme(builtins.min, operator.lt), 2)

@@ -142,7 +142,7 @@ def count_nonzero(a: Array, axis: Any = None, *, keepdims: bool = False, where: 
 
 def _count(a: Any, axis: Any, keepdims: bool, where: Array) -> Any:
     if where is True:
-        return math.prod(a.shape[k] for k in _axes(a, axis))
+        return math.prod(a.shape[k] for k in axes_from(axis, a.ndim))
     return count_nonzero(Traced(stretch(convert(where, BOOL), a.shape)), axis, keepdims=keepdims)
 
 

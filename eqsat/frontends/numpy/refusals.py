@@ -43,7 +43,7 @@ class Untraceable(BaseException):
         return f"{self.origin}: {self.reason}" + (f"; {self.advice}" if self.advice else "")
 
 
-class Declined(Untraceable):
+class Declined(Exception):
     """A function is not compiled for these arguments. If it is pure, it is then called as it is."""
 
 

@@ -15,6 +15,7 @@ from eqsat.frontends.numpy.storage import Flavour, Placement
 from eqsat.frontends.numpy.traced import Traced
 from eqsat.ir import build
 from eqsat.ir.nodes import Node, Program
+from eqsat.ir.types import C64, F32, HALVES, I64, INTEGERS
 from eqsat.limits import Limits
 
 __all__ = ["Flavour", "Placement", "Trace", "Traced", "Untraceable"]
@@ -64,4 +65,8 @@ class Trace(Recording):
         program = Program(tuple(param for param, _ in self._params), values, writes, effects)
         if sum(node.op == "param" for node in program.nodes) > len(program.params):
             raise Untraceable("an array that was kept from another trace is used", "pass it as an argument")
+        for widest, (what, origin) in self.widest_only.items():
+            narrower = {*HALVES, F32, C64, *(INTEGERS if widest == I64 else ())} - {I64}
+            if any(node.dtype in narrower for node in program.nodes):
+                raise Untraceable(f"{what} depends on the data", "use np.maximum or np.minimum", origin=origin)
         return program

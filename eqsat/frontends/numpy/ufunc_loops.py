@@ -17,53 +17,15 @@ from eqsat.ir.types import BOOL, F16, F32, F64, I64, from_bits, kind
 
 # The ufuncs that are one scalar op.
 SCALAR_OP_OF: dict[Any, str] = {
-    getattr(np, name): op or name
-    for pair in [
-        "add",
-        "subtract:sub",
-        "multiply:mul",
-        "divide:div",
-        "fmod:rem",
-        "floor_divide:floor_div",
-        "remainder:mod",
-        "maximum:max",
-        "minimum:min",
-        "negative:neg",
-        "sign",
-        "bitwise_and:and",
-        "bitwise_or:or",
-        "bitwise_xor:xor",
-        "invert:not",
-        "left_shift:shl",
-        "copysign",
-        "nextafter",
-        "sqrt",
-        "cbrt",
-        "hypot",
-        "exp",
-        "exp2",
-        "expm1",
-        "log",
-        "log2",
-        "log10",
-        "log1p",
-        "sin",
-        "cos",
-        "tan",
-        "arcsin:asin",
-        "arccos:acos",
-        "arctan:atan",
-        "arctan2:atan2",
-        "sinh",
-        "cosh",
-        "tanh",
-        "arcsinh:asinh",
-        "arccosh:acosh",
-        "arctanh:atanh",
-        "fabs:abs",
-    ]
-    for name, _, op in [pair.partition(":")]
-}
+    np.add: "add", np.subtract: "sub", np.multiply: "mul", np.divide: "div", np.floor_divide: "floor_div",
+    np.remainder: "mod", np.maximum: "max", np.minimum: "min", np.negative: "neg", np.sign: "sign", np.fabs: "abs",
+    np.bitwise_and: "and", np.bitwise_or: "or", np.bitwise_xor: "xor", np.invert: "not", np.left_shift: "shl",
+    np.copysign: "copysign", np.nextafter: "nextafter", np.sqrt: "sqrt", np.cbrt: "cbrt", np.hypot: "hypot",
+    np.exp: "exp", np.exp2: "exp2", np.expm1: "expm1", np.log: "log", np.log2: "log2", np.log10: "log10",
+    np.log1p: "log1p", np.sin: "sin", np.cos: "cos", np.tan: "tan", np.arcsin: "asin", np.arccos: "acos",
+    np.arctan: "atan", np.arctan2: "atan2", np.sinh: "sinh", np.cosh: "cosh", np.tanh: "tanh", np.arcsinh: "asinh",
+    np.arccosh: "acosh", np.arctanh: "atanh",
+}  # fmt: skip
 COMPARISONS = {np.equal: "eq", np.not_equal: "ne", np.less: "lt", np.less_equal: "le", np.greater: "gt",
                np.greater_equal: "ge"}  # fmt: skip
 LOOPS: dict[Any, Function] = {ufunc: functools.partial(pointwise, op) for ufunc, op in SCALAR_OP_OF.items()}

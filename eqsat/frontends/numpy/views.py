@@ -296,7 +296,7 @@ def array_split(ary: Array, indices_or_sections: Any, axis: int = 0) -> Any:
 @_view(np.split)
 def split(ary: Array, indices_or_sections: Any, axis: int = 0) -> Any:
     a = lift(ary)
-    if not np.ndim(indices_or_sections) and a.shape[axis] % integers(indices_or_sections)[0]:
+    if not np.ndim(indices_or_sections) and a.shape[axis_from(axis, a.ndim)] % integers(indices_or_sections)[0]:
         raise invalid(f"axis {axis} of the shape {a.shape} does not split into equal parts")
     return array_split(a, indices_or_sections, axis)
 
