@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -55,6 +56,7 @@ class Reader:
     values: dict[str, Any] = field(default_factory=dict)
     path: tuple[Op, ...] = ()  # the calls and the ops with regions that lead here
     loop_indices: Sequence[Node] | None = None  # inside the body of a linalg op
+    _sizes: Iterator[Hashable] = field(init=False)  # names for the current op's sizes, the same on each reading
 
     def inner(self, op: Op, frame: Frame, values: dict[str, Any], indices: Sequence[Node] | None = None) -> Reader:
         if len(self.path) >= MAX_NESTING:
@@ -86,7 +88,8 @@ class Reader:
 
     def _read_op(self, op: Op) -> None:
         reading = self.reading
-        reading.ops_read += 1
+        reading.ops_read += self.loop_indices is None
+        self._sizes = zip(itertools.repeat(op), itertools.count())
         if reading.ops_read > reading.max_ops:
             raise LimitError(f"the function, with its calls inlined, is past the limit of {reading.max_ops} ops")
         operands, effect_count = self._operands(op.operands), len(self.frame.effects)
@@ -136,7 +139,7 @@ class Reader:
         if node.shape == shape:
             return node
         if node.rank != len(shape) or is_static(node.shape + shape):
-            raise ProgramError(f"the shapes {node.shape} and {shape} must be equal")
+            raise ProgramError(f"the shapes {shape} and {node.shape} must be equal")
         for left, right in zip(node.shape, shape):
             self.reading.extents.join(left, right)
         return Node("reshape", (node,), None, TensorType(node.dtype, shape))  # gone on the next reading
@@ -191,7 +194,7 @@ class Reader:
             return value
         if self.loop_indices is not None:
             raise UnsupportedError("a size is computed in the body of a linalg op")
-        extent, is_first = self.reading.extents.introduce((self.path, self.reading.ops_read, len(self.frame.symbols)))
+        extent, is_first = self.reading.extents.introduce((self.path, "size", next(self._sizes)))
         if is_first:
             callee = Callee(f"bind {extent}", None, BindExtent(extent))
             self.frame.effects.append(build.call(callee, [build.cast(size, I64)], []))
