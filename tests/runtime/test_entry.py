@@ -6,7 +6,6 @@ import weakref
 
 import numpy as np
 import pytest
-from written_kernels import binary_kernel, binary_program
 
 from eqsat.errors import ProgramError
 from eqsat.ir.types import F64, I64, TensorType
@@ -17,6 +16,7 @@ from eqsat_codegen.native.launches import Argument, Launch, NativeProgram, Point
 from eqsat_codegen.native.runtime import memory
 from eqsat_codegen.native.runtime.library import runtime
 from eqsat_codegen.native.tables import Copy
+from written_kernels import binary_kernel, binary_program
 
 X = np.arange(8.0)
 ARRAYS = [guards.Array(0), guards.Array(1)]

@@ -3,12 +3,12 @@ import math
 
 import numpy as np
 import pytest
-from written_kernels import binary_kernel
 
 from eqsat.errors import EqsatError
 from eqsat_codegen.machine import current_machine, named_machine
 from eqsat_codegen.native import jit
 from eqsat_codegen.native.runtime.library import runtime_text
+from written_kernels import binary_kernel
 
 
 def evaluate(body, *args, declarations=""):

@@ -10,11 +10,11 @@ import time
 
 import numpy as np
 import pytest
-from written_kernels import binary_program, sleeping_program
 
 from eqsat_codegen.machine import current_machine
 from eqsat_codegen.native.entry import load
 from eqsat_codegen.native.tables import Jump
+from written_kernels import binary_program, sleeping_program
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning")
 
@@ -61,7 +61,7 @@ def test_idle_workers_go_to_sleep():
 
     def running():
         tasks = [task for task in os.listdir("/proc/self/task") if int(task) != threading.get_native_id()]
-        return [task for task in tasks if open(f"/proc/self/task/{task}/stat").read().rpartition(") ")[2][0] == "R"]  # noqa: SIM115
+        return [task for task in tasks if open(f"/proc/self/task/{task}/stat").read().rpartition(") ")[2][0] == "R"]
 
     assert any(time.sleep(0.02) or not running() for _ in range(250))
 

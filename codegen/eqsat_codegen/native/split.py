@@ -46,18 +46,32 @@ def split(program: Program, is_barrier: Callable[[Node], bool], donated: int = 0
     return _Splitter(program, _schedule(program, is_barrier), donated).script(nested)
 
 
+def is_control(node: Node) -> bool:
+    return node.op in ("loop", "case")
+
+
+def holds_call(node: Node) -> bool:
+    if is_control(node):
+        return any(holds_call(inner) for region in node.attr.regions for inner in region.nodes)
+    return node.op == "call"
+
+
 def updated_base(node: Node, within: Container[Node]) -> Node:
-    """The tensor that a chain of updates starts from."""
-    while node.op in _UPDATED_OPERAND and node in within:
-        node = node.args[_UPDATED_OPERAND[node.op]]
+    """The tensor that a chain of updates and loops starts from."""
+    while node in within:
+        if node.op in _UPDATED_OPERAND:
+            node = node.args[_UPDATED_OPERAND[node.op]]
+        elif node.op == "result" and node.args[0].op == "loop" and node.args[0] in within:
+            node = node.args[0].args[node.attr]
+        else:
+            break
     return node
 
 
 def _with_dense_operands(program: Program, is_barrier: Callable[[Node], bool]) -> Program:
-    """Loops, cases and results take dense arrays, and a result must be read before its parameter is written."""
+    """Loops, cases and results take dense arrays."""
     strided = {param for param in program.params if param.attr.strides is not None}
-    unfit = strided | {program.params[number] for number, _ in program.writes}
-    if not unfit:
+    if not strided:
         return program
 
     def copied(node: Node) -> Node:
@@ -69,7 +83,7 @@ def _with_dense_operands(program: Program, is_barrier: Callable[[Node], bool]) -
         return node.with_args(copied(arg) if arg in strided else arg for arg in node.args)
 
     program = program.transformed(densify)
-    results = [copied(result) if result in unfit else result for result in program.results]
+    results = [copied(result) if result in strided else result for result in program.results]
     return program.with_roots([*program.effects, *results, *(value for _, value in program.writes)])
 
 
@@ -113,7 +127,11 @@ class _Splitter:
         self.slots = {param: k for k, param in enumerate(program.params)}
         self.types = [param.type for param in program.params]
         self.owned = set(range(donated))  # the slots that may be overwritten once their value is dead
+        if not any(map(holds_call, program.nodes)):
+            # Nothing can fail halfway, so an argument that will be written may be worked on where it is.
+            self.owned.update(k for k, _ in program.writes if program.params[k].attr.strides is None)
         self.constants: dict[int, np.ndarray] = {}
+        self.rescued: dict[Node, int] = {}  # copies of the results that were in an argument before it was written
         self.stages: list[Stage] = []
         self.picks = collections.defaultdict(list)
         self.last_use: dict[Node, int] = {}
@@ -141,7 +159,7 @@ class _Splitter:
             (self.add_region if isinstance(entry, list) else self.add_barrier)(entry, position)  # type: ignore[arg-type]
         results: dict[int, None] = {}
         for k, node in enumerate(self.program.results):
-            slot = self.slot(node)
+            slot = self.rescued.get(self.canonical(node), self.slot(node))
             if slot < len(self.program.params):
                 usable = slot == k < self.donated
             else:
@@ -206,7 +224,14 @@ class _Splitter:
             new[node] = node.with_args(map(inside, node.args))
         writes: dict[int, Node] = {}
         if position == len(self.order) - 1:
-            writes = {inside(self.program.params[k]).attr.number: inside(value) for k, value in self.program.writes}
+            written = dict(self.program.writes)
+            self.owned -= written.keys()
+            for result in map(self.canonical, self.program.results):
+                if self.slots.get(result) in written:
+                    self.rescued[result] = self.duplicate(self.slots[result])
+            for k, value in written.items():
+                if self.slots.get(self.canonical(value)) != k:
+                    writes[inside(self.program.params[k]).attr.number] = inside(value)
         results, outputs = [], []
         for node in nodes:
             if self.last_use.get(node, position) > position:

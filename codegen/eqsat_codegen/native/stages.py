@@ -12,7 +12,7 @@ from eqsat.ir.types import I64, NATIVE_DTYPES, is_static
 from eqsat_codegen.machine import Machine
 from eqsat_codegen.native.compose import Call, Case, Loop, compose
 from eqsat_codegen.native.launches import Argument, NativeProgram
-from eqsat_codegen.native.split import Script, split
+from eqsat_codegen.native.split import Script, holds_call, is_control, split
 
 Generate = Callable[[Program, Machine], NativeProgram]
 
@@ -27,7 +27,7 @@ class Staged(NamedTuple):
 def stage(program: Program, machine: Machine, generate: Generate) -> Staged:
     """The program's other ops must be those that `generate` takes."""
     stager = _Stager(machine, generate)
-    whole = stager.script(program, True) if any(map(_holds_call, program.nodes)) else stager.native(program)
+    whole = stager.script(program, True) if any(map(holds_call, program.nodes)) else stager.native(program)
     return Staged(whole, _arguments(program), stager.kernels, stager.launches)
 
 
@@ -53,16 +53,6 @@ def _arguments(program: Program) -> tuple[Argument, ...]:
     return tuple(Argument(param.type, param.attr.strides, k in written) for k, param in enumerate(program.params))
 
 
-def _is_control(node: Node) -> bool:
-    return node.op in ("loop", "case")
-
-
-def _holds_call(node: Node) -> bool:
-    if _is_control(node):
-        return any(_holds_call(inner) for region in node.attr.regions for inner in region.nodes)
-    return node.op == "call"
-
-
 def _with_wide_selector(node: Node) -> Node:
     if node.op != "case" or node.args[0].dtype == I64:
         return node
@@ -77,7 +67,7 @@ class _Stager:
         self._generated: dict[str, NativeProgram] = {}
 
     def native(self, program: Program, may_repeat: bool = False) -> NativeProgram:
-        if any(map(_is_control, program.nodes)):
+        if any(map(is_control, program.nodes)):
             return compose(self.script(program, False), _arguments(program))
         # An unrolled loop around a call has the same region once for each step.
         key = Structure(program).digest if may_repeat else ""
@@ -90,7 +80,7 @@ class _Stager:
     def script(self, program: Program, in_python: bool, donated: int = 0, nested: bool = False) -> Script:
         """Python runs calls and the loops and cases that hold them. The driver runs the other loops and cases."""
         script = split(
-            program.transformed(_with_wide_selector), _holds_call if in_python else _is_control, donated, nested
+            program.transformed(_with_wide_selector), holds_call if in_python else is_control, donated, nested
         )
         stages = tuple(stage._replace(action=self.action(stage.action, in_python)) for stage in script.stages)
         return script._replace(stages=stages)
