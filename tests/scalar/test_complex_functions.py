@@ -83,3 +83,11 @@ def test_special_values_are_numpys(name, dtype):
 
 def test_every_complex_function_is_covered(dtype):
     assert {name for name, op in SCALAR_OPS.items() if dtype.kind in op.kinds and not op.exact} <= set(EXACT)
+
+
+@pytest.mark.parametrize("name", ["abs", "sqrt", "log"])
+def test_extreme_moduli_and_the_unit_circle(name, dtype):
+    rng = np.random.default_rng(0)
+    turns = np.exp(1j * rng.uniform(-4, 4, 300) * rng.choice([1, 1e-4], 300))
+    moduli = 2 ** (rng.uniform(-0.97, 0.97, 300) * np.finfo(dtype).maxexp * rng.integers(0, 2, 300))
+    assert largest_error(name, dtype, [(moduli * turns).astype(dtype)]) <= 4

@@ -1,4 +1,4 @@
-"""The ops on complex numbers. Arithmetic and exp are inline, and most other functions call the C library."""
+"""The ops on complex numbers. The circular and hyperbolic functions and general powers call the C library."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ import operator
 from collections.abc import Callable
 from typing import NamedTuple
 
-from eqsat_codegen.native.scalar import exponentials, trigonometry
+from eqsat_codegen.native.scalar import exponentials, logarithms, powers, trigonometry
 from eqsat_codegen.native.scalar.functions import real_function
+from eqsat_codegen.native.scalar.integers import repeated_product
 from eqsat_codegen.native.scalar.library import call_library, repaired
-from eqsat_codegen.native.scalar.vectors import Vec, copysign, fma, where
+from eqsat_codegen.native.scalar.vectors import Vec, copysign, fma, sqrt, where
 
 
 class Complex(NamedTuple):
@@ -81,6 +82,21 @@ def _exp(z: Complex) -> Complex:
     return Complex(*repaired(usual, rare, "cexp", *z))
 
 
+def _log(z: Complex) -> Complex:
+    if not z.re.has_fma:
+        return _library("log", z)
+    usual = [logarithms.log_of_hypot(*z), trigonometry.moderate_atan2(z.im, z.re)]
+    return Complex(*repaired(usual, powers.sum_of_squares(*z)[1], "clog", *z))
+
+
+def _sqrt(z: Complex) -> Complex:
+    total, spoiled = powers.sum_of_squares(*z)
+    larger = sqrt((sqrt(total) + abs(z.re)) * 0.5)
+    smaller = where(z.im.eq(0), 0, abs(z.im) / (larger + larger))
+    root = _choose(z.re < 0, Complex(smaller, larger), Complex(larger, smaller))
+    return Complex(*repaired([root.re, copysign(root.im, z.im)], spoiled, "csqrt", *z))
+
+
 def _in_double(function: Callable[..., Complex]) -> Callable[..., Complex]:
     """For formulas whose steps would each lose some of a complex64 result's accuracy."""
 
@@ -99,7 +115,7 @@ def _expm1(z: Complex) -> Complex:
 
 
 def _log1p(z: Complex) -> Complex:
-    whole = _library("log", Complex(z.re + 1, z.im))
+    whole = _log(Complex(z.re + 1, z.im))
     near_zero = real_function("log1p", fma(z.im, z.im, fma(z.re, z.re, z.re + z.re))) * 0.5
     return Complex(where((abs(z.re) < 0.5) & (abs(z.im) < 2), near_zero, whole.re), whole.im)
 
@@ -111,8 +127,8 @@ def _logistic(z: Complex) -> Complex:
 
 
 def _atan2(y: Complex, x: Complex) -> Complex:
-    length = _library("sqrt", _add(_multiply(x, x), _multiply(y, y)))
-    turned = _library("log", _divide(Complex(x.re - y.im, x.im + y.re), length))
+    length = _sqrt(_add(_multiply(x, x), _multiply(y, y)))
+    turned = _log(_divide(Complex(x.re - y.im, x.im + y.re), length))
     return Complex(turned.im, -turned.re)
 
 
@@ -122,11 +138,7 @@ def _general_power(a: Complex, b: Complex) -> Complex:
 
 
 def _whole_power(a: Complex, exponent: int) -> Complex:
-    result = a
-    for bit in bin(abs(exponent))[3:]:
-        result = _multiply(result, result)
-        if bit == "1":
-            result = _multiply(result, a)
+    result = repeated_product(a, abs(exponent), _multiply)
     return result if exponent > 0 else _divide(a.like(1), result)
 
 
@@ -138,14 +150,10 @@ def _power(a: Complex, b: Complex) -> Complex:
 
 
 def _log_in_base(base: float) -> Callable[[Complex], Complex]:
-    return _in_double(lambda z: _library("log", z).each(lambda part: part * (1 / math.log(base))))
+    return _in_double(lambda z: _log(z).each(lambda part: part * (1 / math.log(base))))
 
 
-_IN_LIBRARY = (
-    "sqrt",
-    "log",
-    *(f"{a}{name}{h}" for a in ("", "a") for name in ("sin", "cos", "tan") for h in ("", "h")),
-)
+_IN_LIBRARY = [f"{a}{name}{h}" for a in ("", "a") for name in ("sin", "cos", "tan") for h in ("", "h")]
 
 COMPLEX_OPS: dict[str, Callable[..., Complex | Vec]] = {
     "add": _add,
@@ -166,7 +174,9 @@ COMPLEX_OPS: dict[str, Callable[..., Complex | Vec]] = {
     "real": lambda z: z.re,
     "imag": lambda z: z.im,
     "conj": lambda z: Complex(z.re, -z.im),
-    "rsqrt": _in_double(lambda z: _divide(z.like(1), _library("sqrt", z))),
+    "rsqrt": _in_double(lambda z: _divide(z.like(1), _sqrt(z))),
+    "sqrt": _sqrt,
+    "log": _log,
     "exp": _exp,
     "exp2": _in_double(lambda z: _exp(z.each(lambda part: part * math.log(2)))),
     "expm1": _in_double(_expm1),

@@ -2,9 +2,12 @@
 
 import operator
 from collections.abc import Callable
+from typing import TypeVar
 
 from eqsat_codegen.native.llvm_text import Operand, i64, mangled
 from eqsat_codegen.native.scalar.vectors import Vec, where
+
+_Number = TypeVar("_Number")
 
 
 def _quotient(a: Vec, b: Vec) -> Vec:
@@ -39,14 +42,19 @@ def _floor_divmod(a: Vec, b: Vec) -> tuple[Vec, Vec]:
     return _if_zero(b, 0, quotient), _if_zero(b, 0, rest)
 
 
-def whole_power(x: Vec, exponent: int) -> Vec:
-    """By repeated squaring, for floats too. The exponent is not negative."""
-    result = x if exponent else x.like(1)
-    for bit in bin(exponent)[3:]:
-        result = result * result
+def repeated_product(x: _Number, count: int, multiply: Callable[[_Number, _Number], _Number]) -> _Number:
+    """Of one factor or more, by squaring."""
+    result = x
+    for bit in bin(count)[3:]:
+        result = multiply(result, result)
         if bit == "1":
-            result = result * x
+            result = multiply(result, x)
     return result
+
+
+def whole_power(x: Vec, exponent: int) -> Vec:
+    """For floats too. The exponent is not negative."""
+    return repeated_product(x, exponent, operator.mul) if exponent else x.like(1)
 
 
 def _power(a: Vec, b: Vec) -> Vec:

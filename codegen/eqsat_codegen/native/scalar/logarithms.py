@@ -6,7 +6,7 @@ from fractions import Fraction
 from eqsat_codegen.native.scalar import avx512
 from eqsat_codegen.native.scalar.constants import LN2, LN10, as_sum, fitted
 from eqsat_codegen.native.scalar.exponentials import round_product, split_ln2
-from eqsat_codegen.native.scalar.vectors import Vec, copysign, fma, polynomial, sqrt, where
+from eqsat_codegen.native.scalar.vectors import Vec, at_least, at_most, copysign, fma, polynomial, sqrt, where
 
 
 def _split(x: Vec) -> tuple[Vec, Vec]:
@@ -102,6 +102,16 @@ def _or_zero(correction: Vec) -> Vec:
 def log1p(x: Vec) -> Vec:
     total, error = _sum_and_error(x.like(1), x)
     return copysign(log(total, _or_zero(error / total)), x)
+
+
+def log_of_hypot(x: Vec, y: Vec) -> Vec:
+    """Accurate near the unit circle too. The squares must be in range."""
+    larger, smaller = at_least(abs(x), abs(y)), at_most(abs(x), abs(y))
+    first, second = larger * larger, smaller * smaller
+    total, error = _sum_and_error(first, second)
+    error = error + (fma(larger, larger, -first) + fma(smaller, smaller, -second))
+    total, error = _sum_and_error(total, error)
+    return log(total, _or_zero(error / total)) * 0.5
 
 
 def _log_with_root(a: Vec, radicand: Vec, radicand_low: Vec, root_is_larger: bool) -> Vec:

@@ -29,10 +29,16 @@ def cbrt(x: Vec) -> Vec:
     return copysign(where(step.is_nan(), rough, rough + step), x)
 
 
-def hypot(x: Vec, y: Vec) -> Vec:
+def sum_of_squares(x: Vec, y: Vec) -> tuple[Vec, Vec]:
+    """The sum, and the lanes where it is not finite or where underflow spoils it or its rounding error."""
     total = fma(x, x, y * y)
-    underflowed = (total < x.format.smallest_normal * 256) & (x.ne(0) | y.ne(0))
-    return repaired([sqrt(total)], underflowed | total.compare("ueq", math.inf), "hypot", x, y)[0]
+    underflowed = (total < x.format.smallest_normal * 2.0**x.format.fraction_bits) & (x.ne(0) | y.ne(0))
+    return total, underflowed | total.compare("ueq", math.inf)
+
+
+def hypot(x: Vec, y: Vec) -> Vec:
+    total, spoiled = sum_of_squares(x, y)
+    return repaired([sqrt(total)], spoiled, "hypot", x, y)[0]
 
 
 def constant_power(x: Vec, exponent: float) -> Vec | None:

@@ -101,8 +101,12 @@ def atan(x: Vec) -> Vec:
     return copysign(_angle(eighths, t, t * t, "atan"), x)
 
 
-def atan2(y: Vec, x: Vec) -> Vec:
+def moderate_atan2(y: Vec, x: Vec) -> Vec:
+    """Where |x| + |y| does not overflow."""
     eighths, t = _first_quadrant(abs(y), where(y.eq(0) & x.eq(0), 1, abs(x)))
     left = x.bits() < 0
-    angle = _angle(where(left, 4 - eighths, eighths), where(left, -t, t), t * t, "atan")
-    return repaired([copysign(angle, y)], (abs(x) + abs(y)).eq(math.inf), "atan2", y, x)[0]
+    return copysign(_angle(where(left, 4 - eighths, eighths), where(left, -t, t), t * t, "atan"), y)
+
+
+def atan2(y: Vec, x: Vec) -> Vec:
+    return repaired([moderate_atan2(y, x)], (abs(x) + abs(y)).eq(math.inf), "atan2", y, x)[0]
