@@ -1,17 +1,118 @@
 """Saturate a program and extract the cheapest equal one."""
 
+import copy
+import dataclasses
+import time
+from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
-from eqsat.ir.nodes import Program
+from eqsat.egraph import saturation
+from eqsat.egraph.graph import Graph
+from eqsat.errors import LimitError
+from eqsat.ir.access import is_alias
+from eqsat.ir.lowering import lowered
+from eqsat.ir.nodes import Nested, Node, Program
 from eqsat.options import Options
-from eqsat.report import Report
+from eqsat.report import Report, RuleActivity
+from eqsat_codegen.machine import current_machine
+from eqsat_extract.extractors import resolve_extractor
+from eqsat_extract.pricing import Pricing
+from eqsat_extract.problem import Extraction, Selection
+from eqsat_extract.validate import validate
+from eqsat_rules import resolve
 
 
 @dataclass(frozen=True)
 class Choice:
     program: Program
     report: Report
+    extraction: Extraction | None = None
+
+
+@dataclass(frozen=True)
+class Saturated:
+    """An e-graph, to extract from any number of times. The regions of its ops are optimized already."""
+
+    graph: Graph
+    report: Report
+    options: Options
+
+    def pricing(self, cost: Any = None) -> Pricing:
+        return Pricing(self.graph, self.options.cost if cost is None else cost, current_machine())
+
+    def extract(self, cost: Any = None, extractor: Any = None, forbidden: Collection[int] = ()) -> Choice:
+        """The defaults are those of the options. To force a class to use some of its nodes, forbid the others."""
+        start = time.perf_counter()
+        pricing = self.pricing(cost)
+        problem = pricing.problem(forbidden)
+        chosen = resolve_extractor(self.options.extractor if extractor is None else extractor)
+        extraction = chosen.extract(problem, self.options.limits.seconds)
+        validate(problem, extraction.selection, self._class_name)
+        choice = self.choice(problem.live(extraction.selection), pricing)
+        choice.report.seconds["extract"] = choice.report.seconds.get("extract", 0) + time.perf_counter() - start
+        return dataclasses.replace(choice, extraction=extraction)
+
+    def choice(self, selection: Selection, pricing: Pricing) -> Choice:
+        """The program for a valid selection that has only the classes that it needs."""
+        report = copy.deepcopy(self.report)
+        report.cost += sum(map(pricing.kernel_cost, selection.values()))
+        report.input_cost += pricing.input_cost()
+        report.kernels += sum(len(pricing.kernels(kernel)) for kernel in selection.values())
+        return Choice(self.graph.build(selection), report)
+
+    def _class_name(self, eclass: int) -> str:
+        type_, _, origin = self.graph.classes[eclass]
+        return f"{eclass} ({type_}{f' from {origin}' if origin else ''})"
+
+
+def saturate(program: Program, options: Options) -> Saturated:
+    if len(program.nodes) > options.limits.ops:
+        raise LimitError(f"the program has {len(program.nodes)} ops, and the limit is {options.limits.ops}")
+    rules = [rule for rule in resolve(options.rules) if options.fast_math or not rule.fast_math]
+    inner: dict[Program, Choice] = {}
+
+    def with_regions_optimized(node: Node) -> Node:
+        if node.op not in ("call", "loop", "case") or not node.attr.regions:
+            return node
+        inner.update({region: choose(region, options) for region in node.attr.regions if region not in inner})
+        regions = tuple(inner[region].program for region in node.attr.regions)
+        return Node(node.op, node.args, node.attr._replace(regions=regions), node.type, node.origin)
+
+    if any(isinstance(node.attr, Nested) and node.attr.regions for node in program.nodes):
+        program = program.transformed(with_regions_optimized)
+    start = time.perf_counter()
+    graph, report = saturation.saturate(program, rules, options.limits)
+    report.seconds["saturate"] = time.perf_counter() - start
+    for choice in inner.values():
+        _add_to(report, choice.report)
+    return Saturated(graph, report, options)
+
+
+def _add_to(report: Report, region: Report) -> None:
+    report.kernels += region.kernels
+    report.cost += region.cost
+    report.input_cost += region.input_cost
+    if region.stop_reason != "saturated":
+        report.stop_reason = region.stop_reason
+    for stage, seconds in region.seconds.items():
+        report.seconds[stage] = report.seconds.get(stage, 0) + seconds
+    for name, activity in region.rules.items():
+        totals = zip(dataclasses.astuple(report.rules[name]), dataclasses.astuple(activity))
+        report.rules[name] = RuleActivity(*map(sum, totals))
 
 
 def choose(program: Program, options: Options) -> Choice:
-    return Choice(program, Report())
+    return saturate(program, options).extract()
+
+
+def lower_for_native(program: Program) -> Program:
+    """Turn whatever the rules left as tensor ops into generics, with no fusion, in the regions that run too."""
+
+    def lower(node: Node) -> Node:
+        if node.op in ("loop", "case"):
+            regions = tuple(map(lower_for_native, node.attr.regions))
+            return Node(node.op, node.args, node.attr._replace(regions=regions), node.type, node.origin)
+        return node if is_alias(node) else lowered(node)
+
+    return program.transformed(lower)

@@ -34,7 +34,8 @@ class TensorRule:
     rewrite: Callable[[Node, TensorGraph], Iterable[Node]]
     fast_math: bool = False
     depth: int = 0  # how many links below the node it looks; negative if it also looks at users
-    lowers: bool = False  # it exists to remove what it matches, and it always terminates
+    lowers: bool = False  # it exists to remove what it matches, whatever that costs
+    terminates: bool = False  # it cannot feed itself for ever, so it goes on when the other rules' budget is spent
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,8 @@ class EgglogRule:
     identity: str
     commands: Callable[[], Iterable[Any]]  # egglog's `rule(...)` and `rewrite(...)` objects
     fast_math: bool = False
-    lowers: bool = False
+    on_elements: bool = False  # it runs only once the tensor rules are done, while loads are being answered
+    removes: str | None = None  # the tensor op that it exists to replace, whatever that costs
 
 
 Rule = TensorRule | EgglogRule

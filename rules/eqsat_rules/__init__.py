@@ -1,1 +1,67 @@
 """The rewrite rules, a file for each set."""
+
+import importlib
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from eqsat.egraph.rules import EgglogRule, Rule, TensorRule
+from eqsat.errors import ProgramError, unknown_name
+
+_MODULES = ("pointwise", "fold", "splat", "slice", "batch", "fuse")
+
+
+class _Sets(Mapping[str, tuple[Rule, ...]]):
+    """Loads a set when it is first asked for, so that importing this package does not import egglog."""
+
+    def __getitem__(self, name: str) -> tuple[Rule, ...]:
+        if name == "default":
+            return tuple(rule for module in _MODULES for rule in self[module])
+        if name not in _MODULES:
+            raise KeyError(name)
+        return importlib.import_module(f"{__name__}.{name}").RULES
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(("default", *_MODULES))
+
+    def __len__(self) -> int:
+        return len(_MODULES) + 1
+
+
+SETS = _Sets()
+
+
+def resolve(items: Iterable[Any]) -> tuple[Rule, ...]:
+    """The rules that a list of set names, rule names, rules and egglog's own rules and rulesets stands for."""
+    found: dict[str, Rule] = {}
+    for position, item in enumerate(items):
+        for rule in _rules_of(item, position):
+            if found.setdefault(rule.name, rule) is not rule:
+                raise ProgramError(f"two different rules are named {rule.name!r}")
+    return tuple(found.values())
+
+
+def _rules_of(item: Any, position: int) -> tuple[Rule, ...]:
+    if isinstance(item, TensorRule | EgglogRule):
+        return (item,)
+    if isinstance(item, str):
+        if item in SETS:
+            return SETS[item]
+        by_name = {rule.name: rule for rule in SETS["default"]}
+        if item not in by_name:
+            raise unknown_name("rule or rule set", item, [*SETS, *by_name])
+        return (by_name[item],)
+    import egglog
+
+    if isinstance(item, egglog.Ruleset):
+        declarations = item.__egg_decls__
+        commands = [egglog.RewriteOrRule(declarations, declared) for declared in item.__egg_ruleset__.rules]
+        name = item.ident.name if item.ident else None
+    elif isinstance(item, egglog.RewriteOrRule):
+        commands, name = [item], getattr(item.decl, "name", None)
+    else:
+        raise ProgramError(f"{item!r} is not a rule: decorate a function with @eqsat.rule, or give a set's name")
+    return (
+        EgglogRule(
+            name or f"egglog_rule_{position}", " ".join(str(commands[0]).split()) if commands else "", lambda: commands
+        ),
+    )

@@ -1,0 +1,120 @@
+"""A group's kernel: a loop over tasks that finds each task's rows and calls the nests on them."""
+
+import contextlib
+import functools
+import hashlib
+from collections.abc import Sequence
+
+from eqsat.ir.nodes import Node
+from eqsat_codegen.machine import Machine
+from eqsat_codegen.native.launches import KERNEL_PARAMS
+from eqsat_codegen.native.llvm_text import Function, Module, Operand, i64
+from eqsat_codegen.native.loops import emit_nest
+from eqsat_codegen.native.sequential import emit_sequential
+from eqsat_codegen.schedule.nests import flattened
+from eqsat_codegen.schedule.pieces import Piece
+from eqsat_codegen.schedule.tasks import Call, Scratch, Task, within_task
+from eqsat_codegen.schedule.tiling import choose_tiling
+
+_UNNAMED = "eqsat.kernel"
+
+
+def _named(module: Module) -> tuple[str, str]:
+    text = str(module)
+    symbol = "kernel_" + hashlib.blake2b(text.encode(), digest_size=10).hexdigest()
+    return symbol, text.replace(f"@{_UNNAMED}(", f"@{symbol}(")
+
+
+def sequential_kernel(node: Node, machine: Machine) -> tuple[str, str, int]:
+    """The symbol, the module's text and the number of tasks."""
+    module = Module(machine)
+    tasks = emit_sequential(module, _UNNAMED, node)
+    return *_named(module), tasks
+
+
+@functools.lru_cache(maxsize=1024)
+def group_kernel(task: Task, machine: Machine) -> tuple[str, str]:
+    """The symbol and the module's text."""
+    writer = _KernelWriter(task, Module(machine))
+    fn = writer.fn
+    fn.loop(fn.params[1], fn.params[2], 1, lambda number, _: writer.run_task(number))
+    fn.finish()
+    return _named(fn.module)
+
+
+class _KernelWriter:
+    def __init__(self, task: Task, module: Module) -> None:
+        self.task = task
+        self.fn = fn = Function(module, _UNNAMED, KERNEL_PARAMS)
+        self.nests: dict[tuple[Piece, int | None, bool], str] = {}
+        self.pointers = {
+            buffer: fn.let("ptr", f"load ptr, {fn.let('ptr', f'getelementptr ptr, {fn.params[0]}, i64 {buffer}')}")
+            for buffer in sorted({buffer for call in task.calls for buffer in call.buffers if isinstance(buffer, int)})
+        }
+
+    def _plus(self, value: Operand, number: int) -> Operand:
+        return self.fn.binary("add", value, i64(number)) if number else value
+
+    def run_task(self, number: Operand) -> None:
+        fn, (calls, ranges, tile) = self.fn, self.task
+        if not ranges:
+            self._run([], 1)
+            return
+        rows = ranges[-1][1] - ranges[-1][0] + 1
+        digits = []
+        for count in (-(-rows // tile), *(last - first + 1 for first, last in reversed(ranges[:-1]))):
+            digits.insert(0, fn.binary("urem", number, i64(count)))
+            number = fn.binary("udiv", number, i64(count))
+        row = fn.binary("mul", digits[-1], i64(tile))
+
+        def starts(row: Operand) -> list[Operand]:
+            return [self._plus(at, first) for at, (first, _) in zip([*digits[:-1], row], ranges)]
+
+        if rows % tile == 0 or not any(call.in_place for call in calls):
+            # The last task steps back to be as large as the others. What it shares with them it writes again, unchanged.
+            self._run(starts(fn.call("i64", "llvm.smin.i64", row, i64(rows - tile))), tile)
+            return
+        for predicate, height in (("slt", tile), ("sge", rows % tile)):
+            with fn.when(fn.let("i1", f"icmp {predicate} {row}, {rows - rows % tile}")):
+                self._run(starts(row), height)
+
+    def _run(self, starts: Sequence[Operand], tile: int) -> None:
+        for call in self.task.calls:
+            with contextlib.ExitStack() as guards:
+                self._call(call, starts, tile, guards)
+
+    def _call(self, call: Call, starts: Sequence[Operand], tile: int, guards: contextlib.ExitStack) -> None:
+        fn = self.fn
+        piece, fixed = within_task(call, tile)
+        outside, bounds = [], []
+        for position, (start, row) in enumerate(zip(starts, call.rows)):
+            before, after = (call.halo[0], tile + call.halo[1]) if position == len(starts) - 1 else (0, 1)
+            outside.append(self._plus(start, before - row.offset))
+            if call.ragged[position]:
+                first = fn.call("i64", "llvm.smax.i64", outside[-1], i64(0))
+                end = fn.call(
+                    "i64", "llvm.smin.i64", self._plus(start, after - row.offset), i64(row.bounds[1] - row.offset + 1)
+                )
+                guards.enter_context(fn.when(fn.let("i1", f"icmp slt {first}, {end.name}")))
+                bounds = [first, end]
+        pointers = [self._scratch(b, starts[-1]) if isinstance(b, Scratch) else self.pointers[b] for b in call.buffers]
+        nest = flattened(piece, call.layouts[-1], call.layouts, fixed)
+        if (key := (nest, fixed, call.in_place)) not in self.nests:
+            self.nests[key] = f"nest{len(self.nests)}"
+            self._define(*key, len(pointers), len(outside))
+        fn.call("void", self.nests[key], *pointers, *outside, *(bounds if fixed is not None else ()))
+
+    def _scratch(self, buffer: Scratch, start: Operand) -> Operand:
+        """Where row 0 would lie, so that a nest indexes scratch as it would the whole tensor."""
+        skipped = self.fn.binary("mul", self._plus(start, buffer.first_row), i64(-buffer.row_bytes))
+        return self.fn.let("ptr", f"getelementptr i8, {self.fn.params[3]}, {self._plus(skipped, buffer.offset)}")
+
+    def _define(self, nest: Piece, fixed: int | None, in_place: bool, pointers: int, axes: int) -> None:
+        module = self.fn.module
+        fn = Function(
+            module, self.nests[nest, fixed, in_place], ["ptr"] * pointers + ["i64"] * (axes + 2 * (fixed is not None))
+        )
+        outside = {-1 - k: value for k, value in enumerate(fn.params[pointers : pointers + axes])}
+        bounds = {} if fixed is None else {fixed: (fn.params[-2], fn.params[-1])}
+        emit_nest(fn, nest, choose_tiling(nest, module.machine, fixed), fn.params[:pointers], outside, bounds, in_place)
+        fn.finish(linkage="internal")

@@ -1,0 +1,201 @@
+"""The one emitter: writes a nest's loops as its tiling says, with each step as far out as it can go."""
+
+import collections
+import math
+from collections.abc import Callable, Mapping, Sequence
+
+from eqsat.ir.elements import Apply, Load, Scalar
+from eqsat.ir.index import Var
+from eqsat.ir.types import kind
+from eqsat_codegen.native.accumulators import Accumulator, State
+from eqsat_codegen.native.llvm_text import Function, Operand, i64
+from eqsat_codegen.native.scalar import Value
+from eqsat_codegen.native.tiles import Nest, Span, Tile
+from eqsat_codegen.schedule.pieces import Over, Piece
+from eqsat_codegen.schedule.tiling import Tiling, overlaps
+
+States = list[State]
+Inner = Callable[[Tile, States], States]
+
+# A float sum starts afresh after this many terms, and the partial sums are added up in the same way. A large tile has
+# no registers to spare for the outer sums, and gets longer runs, as in a BLAS.
+_RUN, _RUN_OF_LARGE_TILE, _LARGE_TILE = 64, 512, 10
+_INDEPENDENT_SUMS = 8  # enough to hide the latency of an addition
+
+
+def emit_nest(
+    fn: Function,
+    piece: Piece,
+    tiling: Tiling,
+    pointers: Sequence[Operand],
+    outside: Mapping[int, Operand],
+    bounds: Mapping[int, tuple[Operand, Operand]],
+    in_place: bool,
+) -> None:
+    """`outside` sets the negative axes, and `bounds` gives a loop its range at run time. The target is the last pointer."""
+    nest = Nest(fn, piece, tiling, pointers)
+    writer = _Writer(nest, bounds, in_place)
+    tile = Tile(nest, {axis: Span(value, 1) for axis, value in outside.items()}, {})
+    writer.evaluate(tile, None)
+    writer.outputs(tile, tiling.order)
+
+
+class _Writer:
+    def __init__(self, nest: Nest, bounds: Mapping[int, tuple[Operand, Operand]], in_place: bool) -> None:
+        self.nest, self.fn, self.bounds, self.in_place = nest, nest.fn, bounds, in_place
+        body = nest.body
+        loops = [*nest.tiling.order, *(var for step in reversed(body) if type(step) is Over for var in step.loops)]
+        depth = {var.axis: k for k, var in enumerate(loops)}
+        homes = [max(axes & depth.keys(), key=depth.__getitem__, default=None) for axes in nest.varies]
+        users = collections.defaultdict(list)
+        for number, step in enumerate(body):
+            for arg in step.args:
+                users[arg].append(number)
+        self.fused = {
+            k
+            for k, step in enumerate(body)
+            if type(step) is Apply and step.op == "mul" and users[k]
+            if all(type(body[user]) is Over and body[user].op == "add" for user in users[k])
+        }
+        self.by_home: dict[int | None, list[int]] = collections.defaultdict(list)
+        for number, step in enumerate(body):
+            # Loads wait until they are wanted, which spares registers, unless that is inside a further loop.
+            early = type(step) is not Load or any(
+                homes[user] != homes[number] for user in users[number] if type(body[user]) is not Over
+            )
+            if early and type(step) is not Scalar and number not in self.fused:
+                self.by_home[homes[number]].append(number)
+
+    def evaluate(self, tile: Tile, axis: int | None) -> None:
+        """The steps that the loop of an axis makes it possible to compute."""
+        for number in self.by_home[axis]:
+            if type(self.nest.body[number]) is Over:
+                self._reduce(tile, number)
+            elif type(self.nest.body[number]) is not Load or self._is_loop_ahead(tile, number):
+                for point in tile.points(self.nest.tiled[number]):
+                    tile.value(number, point)
+
+    def _is_loop_ahead(self, tile: Tile, number: int) -> bool:
+        steps = self.nest.tiling.steps
+        users = (axes for step, axes in zip(self.nest.body, self.nest.varies) if number in step.args)
+        ahead = frozenset[int]().union(*users) - tile.spans.keys()
+        return any(var.axis in ahead and var.extent > steps.get(var.axis, 1) for var in self.nest.piece.all_loops)
+
+    def _enter(self, tile: Tile, axis: int, start: Operand, size: int) -> Tile:
+        inner = tile.within(axis, Span(start, size))
+        self.evaluate(inner, axis)
+        return inner
+
+    def outputs(self, tile: Tile, loops: Sequence[Var]) -> None:
+        if not loops:
+            tile.store()
+            return
+        (axis, extent), tiling = loops[0], self.nest.tiling
+        step = tiling.steps.get(axis, 1)
+
+        def inner(tile: Tile, states: States) -> States:
+            self.outputs(tile, loops[1:])
+            return states
+
+        def overlapping(counter: Operand, _: list[Operand]) -> None:
+            inner(self._enter(tile, axis, self._least(counter, i64(extent - step)), step), [])
+
+        if axis in self.bounds:
+            self._repeat(*self.bounds[axis], 1, [], lambda at, _: inner(self._enter(tile, axis, at, 1), []))
+        elif (
+            extent % step and not self.in_place and overlaps(extent, step, tiling.lanes if axis in tiling.vector else 1)
+        ):
+            self.fn.loop(i64(0), i64(extent), step, overlapping)
+        else:
+            self._sweep(tile, loops[0], [], inner)
+
+    def _least(self, first: Operand, second: Operand) -> Operand:
+        return self.fn.call("i64", "llvm.smin.i64", first, second)
+
+    def _repeat(
+        self, start: Operand, stop: Operand, step: int, states: States, body: Callable[[Operand, States], States]
+    ) -> States:
+        def flat(states: States) -> list[Operand]:
+            return [part for state in states for value in state for part in value.parts]
+
+        def rebuilt(operands: Sequence[Operand]) -> States:
+            parts = iter(operands)
+            return [tuple(Value(v.dtype, tuple(next(parts) for _ in v.parts)) for v in state) for state in states]
+
+        return rebuilt(
+            self.fn.loop(start, stop, step, lambda at, carried: flat(body(at, rebuilt(carried))), flat(states))
+        )
+
+    def _sweep(
+        self,
+        tile: Tile,
+        var: Var,
+        states: States,
+        inner: Inner,
+        runs: Sequence[int] = (),
+        accumulator: Accumulator | None = None,
+    ) -> States:
+        """A whole loop and its tail. Each of `runs`, longest first, is a number of trips that are summed afresh."""
+        step = self.nest.tiling.steps.get(var.axis, 1)
+        end = var.extent - var.extent % step
+
+        def trips(start: Operand, stop: Operand, states: States, runs: Sequence[int]) -> States:
+            if not runs:
+                return self._repeat(
+                    start, stop, step, states, lambda at, now: inner(self._enter(tile, var.axis, at, step), now)
+                )
+
+            def run(at: Operand, now: States) -> States:
+                assert accumulator is not None
+                until = self._least(self.fn.binary("add nsw", at, i64(runs[0] * step)), stop)
+                return list(map(accumulator.merged, now, trips(at, until, [accumulator.start()] * len(now), runs[1:])))
+
+            return self._repeat(start, stop, runs[0] * step, states, run)
+
+        states = (
+            inner(self._enter(tile, var.axis, i64(0), step), states)
+            if end == step
+            else trips(i64(0), i64(end), states, runs)
+        )
+        return inner(self._enter(tile, var.axis, i64(end), var.extent - end), states) if end < var.extent else states
+
+    def _reduce(self, tile: Tile, number: int) -> None:
+        nest, step, tiling = self.nest, self.nest.body[number], self.nest.tiling
+        loops: tuple[Var, ...] = step.loops
+        along = next((var.axis for var in loops if var.axis in tiling.vector), None)
+        lanes = tile.lanes(nest.varies[number]) if along is None else tiling.lanes
+        term = step.args[0]
+        accumulator = Accumulator(nest, number, lanes, nest.body[term].args if term in self.fused else None)
+        outputs = tile.points(nest.tiled[number])
+        unrolled = [var.axis for var in loops if var.axis in tiling.steps]
+        trips = [-(-var.extent // tiling.steps.get(var.axis, 1)) for var in loops]
+        terms = math.prod(-(-tiling.steps[axis] // (lanes if axis == along else 1)) for axis in unrolled)
+        ways = min(terms, max(_INDEPENDENT_SUMS // len(outputs), 1)) if math.prod(trips) > 1 else 1
+
+        runs: list[list[int]] = [[] for _ in loops]
+        if step.op == "add" and kind(step.dtype) in "fc":
+            longest, chain = _RUN if len(outputs) < _LARGE_TILE else _RUN_OF_LARGE_TILE, -(-terms // ways)
+            for level in reversed(range(len(loops))):
+                size = 1
+                while chain * -(-trips[level] // size) > 1.25 * longest:
+                    size *= max(longest // chain, 1)
+                    runs[level].insert(0, size)
+                    chain = 1
+                chain *= -(-trips[level] // size)
+
+        def descend(level: int, tile: Tile, states: States) -> States:
+            if level < len(loops):
+                return self._sweep(
+                    tile, loops[level], states, lambda t, s: descend(level + 1, t, s), runs[level], accumulator
+                )
+            states = list(states)
+            for k, offsets in enumerate(tile.points(unrolled)):
+                active = lanes if along is None else tile.active(along, offsets)
+                for n, output in enumerate(outputs):
+                    slot = n * ways + k % ways
+                    states[slot] = accumulator.taken_in(states[slot], tile, {**output, **offsets}, active)
+            return states
+
+        states = descend(0, tile, [accumulator.start()] * (len(outputs) * ways))
+        for n, output in enumerate(outputs):
+            tile.remember(number, output, accumulator.result(states[n * ways : (n + 1) * ways], along is not None))

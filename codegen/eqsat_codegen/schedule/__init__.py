@@ -1,0 +1,1 @@
+"""Scheduling: from generics to loops, tiles, groups and memory, all as plain data."""

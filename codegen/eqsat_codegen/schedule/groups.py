@@ -1,0 +1,196 @@
+"""Groups stages that can share a loop over tasks, so that what one hands to the next stays in cache."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import heapq
+import math
+from dataclasses import dataclass
+
+from eqsat_codegen.machine import Machine
+from eqsat_codegen.schedule.memory import Stage, Storage
+from eqsat_codegen.schedule.rows import Member, Range, as_feeder, as_leader
+
+_MOST_MEMBERS = 16
+_TASKS_PER_THREAD = 8
+_LONGEST_TASK_SECONDS = 0.01  # an interrupt is seen between tasks
+
+
+@dataclass
+class Group:
+    members: list[Member]  # in the order that they run
+    ranges: list[Range]  # of the axes in use
+    tile: int  # the rows of the last axis in one task
+    seconds: float  # on one thread
+    parallel: bool
+
+    @property
+    def counts(self) -> list[int]:
+        """The tasks along each axis."""
+        extents = _extents(self.ranges)
+        return extents[:-1] + [-(-extent // self.tile) for extent in extents[-1:]]
+
+
+def _extents(ranges: list[Range]) -> list[int]:
+    return [last - first + 1 for first, last in ranges]
+
+
+def stage_seconds(stage: Stage, machine: Machine) -> float:
+    if stage.sequential:
+        return 8 * max(buffer.layout.type.size for buffer in stage.buffers[1:]) / machine.vector_rate
+    points = sum(part.piece.points for part in stage.parts)
+    slots = sum(part.slots for part in stage.parts)
+    moved = sum(
+        min(buffer.layout.type.size, max(points, slots)) * buffer.layout.type.dtype.itemsize for buffer in stage.reads
+    )
+    moved += points * stage.targets[0].layout.type.dtype.itemsize
+    return max(slots / machine.vector_rate, moved / machine.bandwidth[1 + (moved > machine.cache_bytes[1])])
+
+
+def group_stages(stages: list[Stage], machine: Machine) -> list[Group]:
+    """From the end backwards, each stage that is left leads a group, which takes in the stages that feed it."""
+    stages = [single for stage in stages for single in _with_common_rows(stage, machine)]
+    writers: dict[Storage, list[int]] = collections.defaultdict(list)
+    readers: dict[Storage, list[int]] = collections.defaultdict(list)
+    overwritten_by: list[list[int]] = [[] for _ in stages]
+    since_written: dict[Storage, list[int]] = collections.defaultdict(list)
+    for number, stage in enumerate(stages):
+        for storage in {buffer.storage for buffer in stage.reads}:
+            readers[storage].append(number)
+            since_written[storage].append(number)
+        for storage in {buffer.storage for buffer in stage.targets}:
+            writers[storage].append(number)
+            for reader in since_written.pop(storage, ()):
+                overwritten_by[reader].append(number)
+    placed: set[int] = set()
+    groups = []
+    for last in reversed(range(len(stages))):
+        if last in placed:
+            continue
+        forming = _Forming(stages[last], machine)
+        members = {last: forming.members[0]}
+        candidates: list[int] = []
+        newest: int | None = last
+        while newest is not None and forming.depths and len(members) < _MOST_MEMBERS:
+            for buffer in stages[newest].reads:
+                if len(writers[buffer.storage]) == 1 and buffer.storage.space != "argument":
+                    heapq.heappush(candidates, -writers[buffer.storage][0])
+            newest = None
+            while candidates and newest is None:
+                number = -heapq.heappop(candidates)
+                if number in members or number in placed or stages[number].sequential:
+                    continue
+                storage = stages[number].targets[0].storage
+                inside = [members[reader] for reader in readers[storage] if reader in members]
+                later = [reader for reader in readers[storage] if reader not in members]
+                if placed.issuperset(later + overwritten_by[number]):
+                    member = as_feeder(stages[number], inside, forming.ranges, storage.space == "arena" and not later)
+                    if forming.admit(member):
+                        members[number], newest = member, number
+        placed.update(members)
+        groups.append(forming.finish([members[number] for number in sorted(members)]))
+    return groups[::-1]
+
+
+def _with_common_rows(stage: Stage, machine: Machine) -> list[Stage]:
+    """The stage, or each of its parts as a stage where they cannot be cut into tasks together."""
+    if len(stage.parts) > 1 and stage_seconds(stage, machine) > machine.wake_seconds:
+        forming = _Forming(stage, machine)
+        if any(part.panel for part in stage.parts) or not any(map(forming.is_balanced, forming.depths)):
+            return [dataclasses.replace(stage, parts=(part,)) for part in stage.parts]
+    return [stage]
+
+
+class _Forming:
+    def __init__(self, stage: Stage, machine: Machine) -> None:
+        self.machine = machine
+        leader, self.ranges = as_leader(stage)
+        self.members = [leader]
+        self.seconds = stage_seconds(stage, machine)
+        self.panel = len(stage.parts) == 1 and bool(stage.parts[0].panel)
+        self.depths = {len(self.ranges)} if self.panel else leader.depths(self.ranges)
+
+    def _granule(self, depth: int, members: list[Member]) -> int:
+        granules = [member.granule(depth - 1) for member in members]
+        return granules[0] if self.panel else math.lcm(*granules) if math.lcm(*granules) <= 96 else max(granules)
+
+    def _row_bytes(self, depth: int, members: list[Member]) -> float:
+        """What the stages hand to each other for one row."""
+        sizes = []
+        for member in members[1:]:
+            type_ = member.stage.targets[0].layout.type
+            sizes.append(type_.nbytes / math.prod(type_.shape[axis] for axis in member.axes[:depth]))
+        return sum(sorted(sizes)[-3:])
+
+    def _halo(self, depth: int, members: list[Member]) -> int:
+        return max(member.halos[depth - 1][1] - member.halos[depth - 1][0] for member in members)
+
+    def is_balanced(self, depth: int, members: list[Member] | None = None) -> bool:
+        members = members or self.members
+        *outer, rows = _extents(self.ranges[:depth])
+        tasks = math.prod(outer) * -(-rows // max(self._granule(depth, members), 4 * self._halo(depth, members)))
+        return tasks >= 4 * self.machine.threads or tasks % self.machine.threads == 0
+
+    def _fits(self, depth: int, members: list[Member], budget: float) -> bool:
+        rows = max(self._granule(depth, members), 5 * self._halo(depth, members))
+        return min(rows, _extents(self.ranges)[depth - 1]) * self._row_bytes(depth, members) <= budget
+
+    def admit(self, member: Member) -> bool:
+        stage, members = member.stage, [*self.members, member]
+        seconds = self.seconds + stage_seconds(stage, self.machine)
+        if any(part.panel for part in stage.parts) or not member.halos:
+            return False
+        follows_panel = self.panel and set(member.halos) == {(0, 0)}
+        depths = self.depths & ({len(member.halos)} if follows_panel else member.depths(self.ranges))
+        if seconds <= self.machine.wake_seconds:
+            return False  # small stages run whole, and stand apart so that equal ones share their code
+        if not self.panel:
+            budget = self.machine.cache_bytes[1] / 2
+            depths = {
+                depth for depth in depths if self.is_balanced(depth, members) and self._fits(depth, members, budget)
+            }
+        if depths:
+            self.members, self.depths, self.seconds = members, depths, seconds
+        return bool(depths)
+
+    def finish(self, in_order: list[Member]) -> Group:
+        machine, members = self.machine, self.members
+        parallel = machine.threads > 1 and self.seconds > 1.5 * machine.wake_seconds
+        if not self.depths or (len(members) == 1 and not parallel and self.seconds < _LONGEST_TASK_SECONDS):
+            return Group(in_order, [], 1, self.seconds, parallel and bool(members[0].stage.sequential))
+        sweeps = any(
+            len(part.steps) > 1 and len(part.piece.all_loops) > len(part.piece.loops)
+            for m in members
+            for part in m.stage.parts
+        )
+        budget = machine.cache_bytes[1] / 8 if sweeps else machine.cache_bytes[0] / 2
+        good = [d for d in sorted(self.depths) if self.is_balanced(d) and self._fits(d, members, budget)]
+        depth = good[0] if good else max(self.depths)
+        *outer, rows = _extents(self.ranges[:depth])
+        granule, halo, row_bytes = (
+            self._granule(depth, members),
+            self._halo(depth, members),
+            self._row_bytes(depth, members),
+        )
+        tasks = max(min(machine.threads * _TASKS_PER_THREAD, self.seconds / machine.wake_seconds), machine.threads)
+        wanted = rows * math.prod(outer) / max(tasks, self.seconds / _LONGEST_TASK_SECONDS)
+        if row_bytes:
+            wanted = min(wanted, budget / row_bytes)
+        if halo:
+            wanted = max(wanted, min(12 * halo, machine.cache_bytes[1] / 2 / row_bytes))
+        if granule == 1 and wanted >= 64:
+            granule = 16  # rows that are merged with a short inner loop then start on whole vectors
+        tile = granule if self.panel else _even_tile(rows, math.prod(outer), wanted, granule, machine.threads)
+        return Group(in_order, self.ranges[:depth], min(tile, rows), self.seconds, parallel)
+
+
+def _even_tile(rows: int, repeats: int, wanted: float, granule: int, threads: int) -> int:
+    """A multiple of the granule near the wanted size that leaves the threads the least to do twice, or to wait for."""
+
+    def waste(tile: int) -> float:
+        longest = -(-repeats * -(-rows // tile) // threads) * min(tile, rows)
+        return longest * threads / (rows * repeats) + 0.02 * abs(math.log(tile / wanted))
+
+    counts = (rows / wanted * factor for factor in (0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.1, 1.25, 1.5, 2))
+    return min((max(math.ceil(rows / max(round(count), 1) / granule), 1) * granule for count in counts), key=waste)

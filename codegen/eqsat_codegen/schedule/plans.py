@@ -1,0 +1,190 @@
+"""One generic as stages. Packing an operand and splitting a long reduction each add a stage before the last."""
+
+import functools
+import math
+from typing import NamedTuple
+
+from eqsat.ir.elements import Body, Load
+from eqsat.ir.index import Index, Var, combine, variable
+from eqsat.ir.maps import IndexMap
+from eqsat.ir.scalar_ops import ARG_REDUCTIONS
+from eqsat.ir.types import TensorType, row_major
+from eqsat_codegen.machine import Machine
+from eqsat_codegen.schedule.nests import Layout, dense, flattened
+from eqsat_codegen.schedule.pieces import Over, Piece, dependencies, pruned, split_into_pieces
+from eqsat_codegen.schedule.tiling import Tiling, choose_tiling
+
+_PARTIAL_SUMS = 32  # the parts that a reduction is cut into for the threads' sake, however many threads there are
+_STREAMS = 16  # rows that the prefetchers can follow at once
+
+
+class Part(NamedTuple):
+    """A piece, with what it would like if it had the machine to itself."""
+
+    piece: Piece
+    steps: tuple[tuple[int, int], ...]  # its tile
+    slots: float
+    panel: tuple[int, ...] = ()  # the loops that pick one panel of a large packed operand
+
+
+class StagePlan(NamedTuple):
+    target: int
+    parts: tuple[Part, ...]
+
+
+class Plan(NamedTuple):
+    layouts: tuple[Layout, ...]  # the operands, the result, then temporaries. Stages refer to them by position
+    stages: tuple[StagePlan, ...]
+
+    @property
+    def slots(self) -> float:
+        return sum(part.slots for stage in self.stages for part in stage.parts)
+
+
+@functools.lru_cache(maxsize=4096)
+def plan_generic(body: Body, where: IndexMap, layouts: tuple[Layout, ...], machine: Machine) -> Plan:
+    """`layouts` has the operands and then the result, into which `body` is stored through `where`."""
+    planner = _Planner(list(layouts), machine)
+    planner.add(len(layouts) - 1, split_into_pieces(body, where))
+    return Plan(tuple(planner.layouts), tuple(planner.stages))
+
+
+class _Planner:
+    def __init__(self, layouts: list[Layout], machine: Machine) -> None:
+        self.layouts, self.machine = layouts, machine
+        self.stages: list[StagePlan] = []
+
+    def add(self, target: int, pieces: tuple[Piece, ...], may_split: bool = True) -> None:
+        if parts := tuple(self._part(target, piece, may_split) for piece in pieces):
+            self.stages.append(StagePlan(target, parts))
+
+    def _part(self, target: int, piece: Piece, may_split: bool) -> Part:
+        nest = flattened(piece, self.layouts[target], self.layouts)
+        # A nest has its piece's steps, number for number, unless it looks something up.
+        aligned = len(nest.body) == len(piece.body) and not any(type(step) is Load and step.args for step in nest.body)
+        tiling = choose_tiling(nest, self.machine, may_pack=aligned)
+        if may_split and (split := self._split(piece, nest, tiling)) is not None:
+            return self._part(target, split, may_split)
+        panel: tuple[int, ...] = ()
+        if tiling.packed:
+            piece, panel = self._packed(piece, nest, tiling)
+            tiling = choose_tiling(flattened(piece, self.layouts[target], self.layouts), self.machine)
+        return Part(piece, tuple(tiling.steps.items()), tiling.slots, panel)
+
+    def _temporary(self, layout: Layout) -> int:
+        self.layouts.append(layout)
+        return len(self.layouts) - 1
+
+    def _packed(self, piece: Piece, nest: Piece, tiling: Tiling) -> tuple[Piece, tuple[int, ...]]:
+        varies, body = dependencies(piece.body), list(piece.body)
+        order = [var for var in piece.loops if var not in nest.loops and var.axis not in dict(nest.loops)]
+        order += [var for var in piece.all_loops if var not in order]
+        panel: tuple[int, ...] = ()
+        for number in tiling.packed:
+            load = body[number]
+            (axis,) = tiling.vector & varies[number]
+            # A vector axis that was merged from several loops needs all of them innermost.
+            merged = _merged_into(axis, piece, nest, self.layouts[load.operand].flat(load.indices))
+            rows = [var for var in order if var.axis in varies[number] and var not in merged]
+            loops = (*rows, *merged)
+            row = _padded(math.prod(var.extent for var in merged), load.dtype.itemsize, self.machine)
+            strides = tuple(row * n for n in row_major(_extents(rows))) + row_major(_extents(merged))
+            copy = self._temporary(Layout(TensorType(load.dtype, _extents(loops)), strides))
+            at = tuple(variable(*var) for var in loops)
+            self.add(copy, (Piece(loops, at, (load,)),))
+            body[number] = Load(load.dtype, copy, at)
+            batch = [var for var in rows if var in piece.loops]
+            size = self.layouts[copy].type.nbytes // math.prod(_extents(batch))
+            panels = math.prod(_extents(batch)) * merged[-1].extent // tiling.steps[axis]
+            if (
+                merged[-1] in piece.loops
+                and len(merged) == 1
+                and 4 * size > self.machine.cache_bytes[1]
+                and panels >= 4
+            ):
+                panel = (*(var.axis for var in batch), axis)
+        return piece._replace(body=tuple(body)), panel
+
+    def _split(self, piece: Piece, nest: Piece, tiling: Tiling) -> Piece | None:
+        """Compute the main reduction as partial results over blocks of its outer loop, where that pays."""
+        varies, own = dependencies(piece.body), {var.axis for var in piece.loops}
+        found = [k for k, step in enumerate(piece.body) if type(step) is Over and step.loops and varies[k] <= own]
+        number = max(found, key=lambda k: math.prod(_extents(piece.body[k].loops)), default=None)
+        if number is None or (step := piece.body[number]).op in ARG_REDUCTIONS:
+            return None
+        length = math.prod(_extents(step.loops))
+        outer = step.loops[0]
+        block = min(max(self._block(nest, tiling, length) * outer.extent // length, 1), outer.extent)
+        if block == outer.extent:
+            return None
+        outputs = tuple(var for var in piece.loops if var.axis in varies[number])
+        whole, rest = divmod(outer.extent, block)
+        blocks = Var(1 + max(var.axis for var in piece.all_loops), whole)
+        at = tuple(variable(*var) for var in outputs)
+        partial = self._temporary(dense(TensorType(step.dtype, (whole + bool(rest), *_extents(outputs)))))
+        reduction = Piece(outputs, at, pruned(piece.body, number))
+
+        def cut(first: Index, size: int, row: Index, loops: tuple[Var, ...]) -> Piece:
+            index = combine([(first, block), (variable(outer.axis, size), 1)])
+            part = reduction.substituted({outer.axis: (index, (Var(outer.axis, size),))})
+            return Piece(loops + outputs, (row, *at), part.body)
+
+        row = variable(*blocks)
+        self.add(partial, (cut(row, block, row, (blocks,) * (whole > 1)),), may_split=block == 1)
+        if rest:
+            self.add(partial, (cut(Index(whole), rest, Index(whole), ()),), may_split=False)
+        every = Var(blocks.axis, whole + bool(rest))
+        total = (Load(step.dtype, partial, (variable(*every), *at)), Over(step.dtype, step.op, (every,), (number,)))
+        later = (s._replace(args=tuple(arg + (arg >= number) for arg in s.args)) for s in piece.body[number + 1 :])
+        body = (*piece.body[:number], *total, *later)
+        return piece._replace(body=pruned(body, len(body) - 1))
+
+    def _block(self, nest: Piece, tiling: Tiling, length: int) -> int:
+        """How many terms of a reduction of `length` one partial result should cover."""
+        machine = self.machine
+        tiles = math.prod(-(-var.extent // tiling.steps.get(var.axis, 1)) for var in nest.loops)
+        if tiles < 8 and length >= 16 * _PARTIAL_SUMS and tiling.slots > 2 * machine.wake_seconds * machine.vector_rate:
+            block = -(-length // _PARTIAL_SUMS)
+            return -(-block // 64) * 64 if block > 64 else block
+        across = [var for var in nest.loops if var.axis in tiling.vector]
+        if not across:
+            return length
+        (axis, extent), own = across[0], {var.axis for var in nest.loops}
+        for number, (step, varies) in enumerate(zip(nest.body, dependencies(nest.body))):
+            if type(step) is Load and axis in varies and not varies <= own:
+                row = tiling.steps[axis] * step.dtype.itemsize
+                if number in tiling.packed:
+                    if row * length > machine.cache_bytes[1]:
+                        return -(-length // -(-2 * row * length // machine.cache_bytes[1]))
+                elif (
+                    step.indices[0].stride(axis) == 1
+                    and all(
+                        abs(step.indices[0].stride(a) or 0) >= extent > 2 * tiling.steps[axis] for a in varies - own
+                    )
+                    and extent * length * step.dtype.itemsize > machine.cache_bytes[1]
+                    and length >= 4 * _STREAMS
+                    and math.prod(var.extent for var in nest.loops if var.axis not in varies) < 8
+                ):
+                    return _STREAMS
+        return length
+
+
+def _extents(loops: list[Var] | tuple[Var, ...]) -> tuple[int, ...]:
+    return tuple(var.extent for var in loops)
+
+
+def _merged_into(axis: int, piece: Piece, nest: Piece, address: Index) -> list[Var]:
+    """The piece's loops that make up one of the nest's, outermost first."""
+    loops = {var.axis: var for var in piece.all_loops}
+    found, remaining = [loops[axis]], dict(nest.all_loops)
+    while math.prod(_extents(found)) < remaining[axis]:
+        wanted = (address.stride(found[0].axis) or 0) * found[0].extent
+        found.insert(0, next(v for a, v in loops.items() if a not in remaining and address.stride(a) == wanted))
+    return found
+
+
+def _padded(row: int, itemsize: int, machine: Machine) -> int:
+    """Whole vectors, and not a large power of two, which would send every row to the same few cache sets."""
+    lanes = max(machine.vector_bytes // itemsize, 1)
+    row = -(-row // lanes) * lanes
+    return row + lanes * (row * itemsize % 512 == 0)

@@ -1,0 +1,298 @@
+"""Chooses a nest's vector axis, register tile and loop order, by estimating each candidate's instructions.
+
+Estimates are in slots: the time of one simple vector instruction when the core runs flat out.
+"""
+
+import functools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from eqsat.ir.elements import Apply, Load, Position
+from eqsat.ir.index import Index, Var
+from eqsat.ir.scalar_ops import ARG_REDUCTIONS
+from eqsat.ir.types import HALVES, I64, DType, kind, real_dtype
+from eqsat_codegen.machine import Machine
+from eqsat_codegen.schedule.pieces import Over, Piece, dependencies
+
+SHUFFLED_STRIDE = 8  # up to this stride, whole vectors are loaded and the lanes picked out of them
+_LATENCY = 8  # slots from one link of a chain of sums to the next
+_CODE_STEPS = 260  # steps times points in one loop body: compile time bounds unrolling
+_WORTH_PACKING = 4  # uses of each element
+
+
+class Tiling(NamedTuple):
+    order: tuple[Var, ...]  # the nest's own loops, outermost first
+    vector: frozenset[int]  # one of those axes, or else one axis of each outermost reduction
+    lanes: int
+    steps: dict[int, int]  # the points that one trip of a loop covers, where that is not 1
+    slots: float = 0.0
+    packed: tuple[int, ...] = ()  # loads that the estimate assumes to read a copy with the vector axis innermost
+
+
+def overlaps(extent: int, step: int, lanes: int) -> bool:
+    """Whether a ragged loop does best to end on a full trip that repeats some points, and need no code for its tail."""
+    return step <= lanes or -extent % step <= extent // 12
+
+
+def width(dtype: DType) -> int:
+    """The bytes of one lane in a register."""
+    return 4 if dtype in HALVES else real_dtype(dtype).itemsize
+
+
+def power_of_two_above(number: int) -> int:
+    return 1 << (number - 1).bit_length()
+
+
+def power_of_two_below(number: int) -> int:
+    return 1 << (max(number, 1).bit_length() - 1)
+
+
+@functools.lru_cache(maxsize=8192)
+def choose_tiling(nest: Piece, machine: Machine, fixed: int | None = None, may_pack: bool = False) -> Tiling:
+    """`fixed` is an axis whose bounds are known only at run time, and which must go one point at a time."""
+    study = _Study(nest, machine, fixed, may_pack)
+    return min(map(study.priced, study.candidates()), key=lambda tiling: tiling.slots)
+
+
+class _Access(NamedTuple):
+    number: int  # of the step; -1 for the store
+    dtype: DType
+    strides: dict[int, int | None]
+    varies: frozenset[int]
+    scope: frozenset[int]
+
+
+class _Study:
+    def __init__(self, nest: Piece, machine: Machine, fixed: int | None, may_pack: bool) -> None:
+        self.nest, self.machine, self.may_pack = nest, machine, may_pack
+        body = nest.body
+        self.extents = {var.axis: var.extent for var in nest.all_loops}
+        self.own = frozenset(var.axis for var in nest.loops)
+        self.free = [var for var in nest.loops if var.axis != fixed]
+        self.varies = [axes & self.extents.keys() for axes in dependencies(body)]
+        self.reductions = [k for k, step in enumerate(body) if type(step) is Over]
+        self.outermost = [k for k in self.reductions if self.varies[k] <= self.own]
+        self.inside: dict[int, frozenset[int]] = {}  # for a reduction's axis, all the loops around its body
+        for k in reversed(self.reductions):
+            axes = frozenset(var.axis for var in body[k].loops)
+            self.inside.update(dict.fromkeys(axes, self._scope(self.varies[k]) | axes))
+        self.accesses = [self._access(-1, body[-1].dtype, nest.store[0], self.own, frozenset())]
+        self.work: dict[tuple[frozenset[int], int], float] = {}  # slots by the axes that they vary with, and lane width
+        fused = {body[k].args[0] for k in self.reductions if body[k].op == "add"}
+        for k, step in enumerate(body):
+            if type(step) is Load:
+                scattered = frozenset[int]().union(*(self.varies[arg] for arg in step.args))
+                self.accesses.append(self._access(k, step.dtype, step.indices[0], self.varies[k], scattered))
+            elif type(step) is Over:
+                dtype = body[step.args[0]].dtype
+                slots = 5.0 if step.op in ARG_REDUCTIONS else machine.op_flops(step.op, dtype)
+                self._count(self.varies[k] | {var.axis for var in step.loops} & self.extents.keys(), dtype, slots)
+            elif type(step) is Apply and not (step.op == "mul" and k in fused):
+                dtype = max(step.dtype, body[step.args[-1]].dtype, key=width)
+                self._count(self.varies[k], dtype, machine.op_flops(step.op, dtype))
+            elif type(step) is Position:
+                self._count(self.varies[k], I64, 2 + 40 * step.at.depth)
+        self.inner_steps = sum(not axes <= self.own for axes in self.varies)
+
+    def _scope(self, varies: frozenset[int]) -> frozenset[int]:
+        """The loops around a step. One that ignores the innermost loop is hoisted out of it."""
+        if inner := varies - self.own:
+            return frozenset[int]().union(*(self.inside[axis] for axis in inner))
+        return self.own if self.nest.loops and self.nest.loops[-1].axis in varies else varies
+
+    def _count(self, varies: frozenset[int], dtype: DType, slots: float) -> None:
+        key = (frozenset(varies), width(dtype))
+        self.work[key] = self.work.get(key, 0) + slots
+
+    def _access(
+        self, number: int, dtype: DType, at: Index, varies: frozenset[int], scattered: frozenset[int]
+    ) -> _Access:
+        strides = {axis: None if axis in scattered else at.stride(axis) for axis in varies}
+        return _Access(number, dtype, strides, varies, self._scope(varies))
+
+    def _lanes(self, var: Var) -> int:
+        """Enough to fill a register with the widest type that matters. Positions beside other work do not."""
+        dtypes = [
+            step.dtype for step, axes in zip(self.nest.body, self.varies) if var.axis in axes and not axes <= self.own
+        ]
+        dtypes = dtypes or [step.dtype for step, axes in zip(self.nest.body, self.varies) if var.axis in axes]
+        dtypes = [dtype for dtype in dtypes if kind(dtype) in "fc"] or dtypes or [self.nest.body[-1].dtype]
+        return min(self.machine.vector_bytes // max(map(width, dtypes)), power_of_two_above(var.extent))
+
+    def _unit(self, axis: int) -> bool:
+        return any(access.strides.get(axis) in (1, -1) for access in self.accesses)
+
+    def candidates(self) -> Iterator[Tiling]:
+        short = self._short_reductions()
+        yield self._tiling((), 1, short)
+        longest = max(self.free, key=lambda var: var.extent, default=None)
+        for var in self.free:
+            if var in (longest, *self.free[-2:]) or self._unit(var.axis):
+                yield from self._across(var, short)
+        if self.outermost and all(self.nest.body[k].loops for k in self.outermost):
+            yield from self._along(short)
+
+    def _short_reductions(self) -> dict[int, int]:
+        steps: dict[int, int] = {}
+        for k in self.reductions:
+            points = math.prod(var.extent for var in self.nest.body[k].loops)
+            if points <= 4 or (points <= 9 and self.inner_steps <= 4):
+                steps.update(self.nest.body[k].loops)
+        return steps
+
+    def _tiling(self, vector: tuple[int, ...], lanes: int, steps: dict[int, int]) -> Tiling:
+        order = self.nest.loops
+        if len(vector) == 1 and vector[0] in self.own:
+            # Where a reduction reads the same vectors for many outputs, those outputs come next, while they are cached.
+            streams = [a.varies for a in self.accesses if vector[0] in a.varies and not a.varies <= self.own]
+            shared = self.own - min(streams, key=len) if streams else frozenset()
+            order = tuple(sorted(order, key=lambda var: var.axis in shared))
+        return Tiling(order, frozenset(vector), lanes, {a: min(n, self.extents[a]) for a, n in steps.items() if n > 1})
+
+    def _partners(self, axis: int) -> set[int]:
+        """The axes along which a strided access is contiguous, so that a tile over both moves as whole rows."""
+        strided = (a.strides for a in self.accesses if a.strides.get(axis, 0) not in (0, 1, -1, None))
+        return {other for strides in strided for other, stride in strides.items() if stride == 1}
+
+    def _sharers(self, but: int | None) -> list[Var]:
+        """The loops whose neighbouring points read some of the same values in a reduction."""
+        inner = [a.varies for a in self.accesses if not a.varies <= self.own]
+        return [var for var in self.free if var.axis != but and any(var.axis not in axes for axes in inner)][-3:]
+
+    def _across(self, var: Var, short: dict[int, int]) -> Iterator[Tiling]:
+        """Each lane computes another output."""
+        axis, lanes = var.axis, self._lanes(var)
+        unrolled = math.prod(short.values()) if len(self.reductions) == 1 else max(short.values(), default=1)
+        size = len(self.nest.body) + self.inner_steps * (unrolled - 1)
+        yield self._tiling((axis,), lanes, short | {axis: lanes})
+        last = {self.nest.body[k].loops[-1].axis for k in self.reductions if self.nest.body[k].loops}
+        rows = {}
+        for partner in sorted(self._partners(axis) & ({var.axis for var in self.free} | last) - short.keys()):
+            most = max(_CODE_STEPS // (size if partner in self.own else self.inner_steps), 4)
+            extent = self.extents[partner]
+            rows[partner] = (
+                extent if extent <= min(SHUFFLED_STRIDE, most) else power_of_two_below(min(lanes, extent, most))
+            )
+            yield self._tiling((axis,), lanes, short | {axis: lanes, partner: rows[partner]})
+        if len(rows) > 1 and math.prod(rows.values()) * size <= 2 * _CODE_STEPS:
+            yield self._tiling((axis,), lanes, short | rows | {axis: lanes})
+        if not last - short.keys():
+            return
+        points = min(self.machine.registers // len(self.outermost), _CODE_STEPS // (self.inner_steps + 1))
+        if any(kind(self.nest.body[k].dtype) == "c" or self.nest.body[k].op in ARG_REDUCTIONS for k in self.reductions):
+            points //= 3
+        vectors = -(-var.extent // lanes)
+        for count in {min(n, vectors, max(points // 2, 1)) for n in (2, 4, 8)}:
+            yield self._tiling((axis,), lanes, short | {axis: count * lanes})
+        for other in self._sharers(axis):
+            for count in range(1, min(vectors, 4) + 1):
+                most = min((points - self.inner_steps + 2) // count - 1, 14, other.extent)
+                evened = -(-other.extent // -(-other.extent // most)) if most > 0 else 0
+                for height in {most, evened, most - 1, most - 2}:
+                    if height > 1:
+                        yield self._tiling((axis,), lanes, {axis: count * lanes, other.axis: height})
+
+    def _along(self, short: dict[int, int]) -> Iterator[Tiling]:
+        """The lanes share one output's reduction."""
+        inner = [self.nest.body[k].loops[-1] for k in self.outermost]
+        lanes, axes = max(map(self._lanes, inner)), tuple(var.axis for var in inner)
+        for count in (1, 2, 4):
+            if count == 1 or count * self.inner_steps <= _CODE_STEPS // 4:
+                yield self._tiling(axes, lanes, short | dict.fromkeys(axes, count * lanes))
+        tile = short | dict.fromkeys(axes, lanes)
+        for var in reversed(self._sharers(None)[-2:]):
+            tile = tile | {var.axis: 4}
+            points = math.prod(min(tile.get(var.axis, 1), var.extent) for var in self.free)
+            if (
+                points * len(self.outermost) <= self.machine.registers // 2
+                and points * len(self.nest.body) <= _CODE_STEPS
+            ):
+                yield self._tiling(axes, lanes, tile)
+
+    def priced(self, tiling: Tiling) -> Tiling:
+        vector, lanes, steps = tiling.vector, tiling.lanes, tiling.steps
+        trips, visits = {}, {}
+        for axis, extent in self.extents.items():
+            step, unit = steps.get(axis, 1), lanes if axis in vector else 1
+            trips[axis] = -(-extent // step)
+            repeated = axis in self.own and overlaps(extent, step, unit)
+            visits[axis] = trips[axis] * -(-step // unit) if repeated else -(-extent // unit)
+
+        def count(varies: frozenset[int], scope: frozenset[int]) -> int:
+            return math.prod(visits[axis] if axis in varies else trips[axis] for axis in scope)
+
+        def registers(varies: frozenset[int], lane_bytes: int) -> float:
+            return max(1.0, lanes * lane_bytes / self.machine.vector_bytes) if varies & vector else 1.0
+
+        compute = sum(n * count(axes, self._scope(axes)) * registers(axes, w) for (axes, w), n in self.work.items())
+        moves, waits, packed = 0.0, 0.0, []
+        for access in self.accesses:
+            times = count(access.varies, access.scope) * (2 if kind(access.dtype) == "c" else 1)
+            loads, shuffles = self._access_slots(access, tiling)
+            if (pack := self._packing_slots(access, tiling, loads + shuffles)) is not None:
+                packed.append(access.number)
+                waits += pack
+                loads, shuffles = self._stream_slots(access, tiling), 0
+            moves += times * loads * registers(access.varies, real_dtype(access.dtype).itemsize)
+            compute += times * shuffles
+        chains = 0.0
+        for k in self.reductions:
+            axes = [var.axis for var in self.nest.body[k].loops]
+            inner_trips = math.prod(trips[axis] for axis in axes)
+            outputs = count(self.varies[k], self._scope(self.varies[k]))
+            rounds = inner_trips * math.prod(trips[axis] for axis in self._scope(self.varies[k]))
+            along = bool(vector.intersection(axes))
+            links = 1 if along else math.prod(steps.get(axis, 1) for axis in axes)
+            # The core overlaps short chains with their neighbours.
+            chains += rounds * links * _LATENCY * min(1.0, inner_trips * links / 32) + rounds
+            if along:
+                waits += outputs * (6 + (12 if self.nest.body[k].op in ARG_REDUCTIONS else 3) * lanes.bit_length())
+        compute += math.prod(trips[axis] for axis in self.own)
+        points = math.prod(-(-step // (lanes if axis in vector else 1)) for axis, step in steps.items())
+        slots = max(compute, moves, chains) + 0.2 * (compute + moves - max(compute, moves)) + waits
+        return tiling._replace(slots=slots * (1 + 0.0005 * points), packed=tuple(packed))
+
+    def _stream_slots(self, access: _Access, tiling: Tiling) -> float:
+        """A contiguous vector. Those that a reduction sweeps again and again come from L2, or from further away."""
+        if access.varies <= self.own:
+            return 2.0 if access.number < 0 else 1.3
+        sweep = math.prod(tiling.steps.get(a, 1) if a in self.own else self.extents[a] for a in access.varies)
+        return 2.5 if 2 * sweep * access.dtype.itemsize <= self.machine.cache_bytes[1] else 4.0
+
+    def _access_slots(self, access: _Access, tiling: Tiling) -> tuple[float, float]:
+        """The memory instructions and the shuffles for one vector."""
+        along = access.varies & tiling.vector
+        if not along:
+            return 1.0 + 20 * (None in access.strides.values() and not self.nest.body[access.number].args), 0.0
+        (axis,) = along
+        stride, lanes = access.strides[axis], tiling.lanes
+        if stride in (1, -1):
+            return self._stream_slots(access, tiling), float(stride == -1 or kind(access.dtype) == "c")
+        run = max((tiling.steps.get(a, 1) for a, s in access.strides.items() if s == 1), default=1)
+        if stride is not None and abs(stride) <= SHUFFLED_STRIDE and (access.number >= 0 or run == abs(stride)):
+            return 1.5 * abs(stride) / run, float(abs(stride) - 1)
+        if stride is not None and run > 1:
+            rows = power_of_two_below(min(run, lanes))
+            return (3.0 if access.number < 0 else 2.0) * lanes / rows, rows.bit_length() + lanes / rows - 2
+        return (8.0 if access.number < 0 else 5.0) * lanes, 0.0 if stride is not None else 20.0
+
+    def _packing_slots(self, access: _Access, tiling: Tiling, slots: float) -> float | None:
+        """What a copy with the vector axis innermost costs, if this load should read one."""
+        along = access.varies & tiling.vector
+        if not self.may_pack or access.number < 0 or not along or self.nest.body[access.number].args:
+            return None
+        (axis,) = along
+        size = math.prod(self.extents[a] for a in access.varies)
+        uses = math.prod(self.extents[a] for a in self.own | access.scope) // size
+        if access.strides[axis] != 1:
+            return (
+                100 + size / tiling.lanes * min(slots + 4, 16)
+                if uses >= _WORTH_PACKING and uses * size > 4096
+                else None
+            )
+        # Rows that lie far apart defeat the caches' indexing and the prefetcher. Overlapping windows are compact as they are.
+        summed = [abs(access.strides[a] or 0) for a in access.varies - self.own]
+        apart = axis in self.own and min(summed, default=0) > tiling.steps.get(axis, 1)
+        large = size * access.dtype.itemsize > self.machine.cache_bytes[0] // 2
+        return size / tiling.lanes * 4 if apart and large and uses >= 2 * _WORTH_PACKING else None
