@@ -98,7 +98,7 @@ class LinalgWriter(TensorOps):
         outputs = [self._initial(value, shape) for value in initial]
         if 0 in domain:
             return outputs
-        nest = LoopNest(self, domain)
+        nest = LoopNest(self, domain, reduces=True)
         return nest.finish(nest.steps(body, roots, node.args), outputs, attributes_of(node), combine)
 
     def _initial(self, value: Node, shape: Shape) -> Value:

@@ -214,7 +214,11 @@ class StablehloWriter(Writer):
         numbers += f", scatter_dims_to_operand_dims = [0], index_vector_dim = {positions.rank}"
         old, new = build.param(0, base.dtype, ()), build.param(1, base.dtype, ())
         region = self._scalar_region(*(node.attr.regions or [Program((old, new), (new,))]))
-        operands = self.signed(*node.args)
+        if has_runs:  # StableHLO would write the part of a run that lies inside
+            last = apply("sub", extent_node(base.shape[0]), extent_node(values.shape[-1]))
+            inside = apply("and", apply("ge", positions, 0), apply("le", positions, last))
+            positions = apply("select", inside, positions, extent_node(base.shape[0]))
+        operands = self.signed(base, positions, values)
         properties = f"scatter_dimension_numbers = #stablehlo.scatter<{numbers}>"
         return self._op(node, f'"stablehlo.scatter"({listed(operands)}) <{{{properties}}}> ({region})', operands)
 

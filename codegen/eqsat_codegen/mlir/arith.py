@@ -18,15 +18,16 @@ def _named(dialect: str, same: str = "", **renamed: str) -> dict[str, str]:
 _BITWISE = {"and": "arith.andi", "or": "arith.ori", "xor": "arith.xori"}
 _INTEGER = _BITWISE | _named("arith", add="addi", sub="subi", mul="muli") | _named("math", popcount="ctpop", clz="ctlz")
 _FUNCTIONS = "sqrt rsqrt exp expm1 log log1p sin cos tan tanh atan2"
-# By kind of operand, the ops whose operands and result all have one type.
+# By kind of operand, the ops whose operands and result all have one type. Those that IREE cannot compile or link
+# for every CPU (ipowi, erfc, log10, trunc, maxnumf) are left to be expanded.
 _PLAIN = {
     "b": _BITWISE | _named("arith", add="ori", mul="andi", max="ori", min="andi"),
     "i": _INTEGER | _named("arith", max="maxsi", min="minsi") | _named("math", abs="absi"),
     "u": _INTEGER | _named("arith", max="maxui", min="minui"),
     "f": _named("arith", add="addf", sub="subf", mul="mulf", div="divf", rem="remf", neg="negf")
-    | _named("arith", max="maximumf", min="minimumf", fmax="maxnumf", fmin="minnumf")
+    | _named("arith", max="maximumf", min="minimumf")
     | _named("math", _FUNCTIONS, pow="powf", abs="absf", round_even="roundeven", round_away="round")
-    | _named("math", "floor ceil trunc copysign cbrt exp2 log2 log10 erf erfc")
+    | _named("math", "floor ceil copysign cbrt exp2 log2 erf")
     | _named("math", "asin acos atan sinh cosh asinh acosh atanh"),
     "c": _named("complex", f"{_FUNCTIONS} add sub mul div pow neg conj"),
 }

@@ -46,7 +46,7 @@ def expand_scalar_op(node: Node) -> Node:
         return _reduce_precision(node.args[0], *bit_counts(node))
     if op in ("lt", "le", "gt", "ge"):
         return _complex_order(op, *node.args)
-    if op in ("hypot", "log2", "log10", "logistic") and kind(x.dtype) == "f" and x.dtype.itemsize < 4:
+    if op in ("erfc", "hypot", "log2", "log10", "logistic") and kind(x.dtype) == "f" and x.dtype.itemsize < 4:
         return build.cast(apply(op, *(build.cast(arg, F32) for arg in node.args)), x.dtype)
     return _EXPANSIONS[op](*node.args)
 
@@ -211,6 +211,23 @@ def _logistic(x: Node) -> Node:
     return apply("div", apply("select", negative, small, 1), apply("add", small, 1))
 
 
+def _erfc(x: Node) -> Node:
+    """Above 1/2, where 1 - erf(x) would cancel: the trapezoidal rule on an integral for it, plus its pole's term."""
+    step, count = (0.7, 6) if x.dtype == F32 else (0.5, 12)
+    y = apply("min", x, 30)
+    square = apply("mul", y, y)
+    total = apply("div", 0.5, square)
+    for k in range(1, count + 1):
+        total = apply("add", total, apply("div", math.exp(-((k * step) ** 2)), apply("add", square, (k * step) ** 2)))
+    coarse = apply("div", apply("floor", apply("mul", y, 64)), 64)  # its square is exact
+    small = apply("exp", apply("mul", apply("sub", coarse, y), apply("add", coarse, y)))
+    scaled = apply("mul", apply("mul", apply("mul", y, 2 * step / math.pi), total), small)
+    tail = apply("mul", scaled, apply("exp", apply("neg", apply("mul", coarse, coarse))))
+    pole = apply("div", 2, apply("expm1", apply("mul", y, 2 * math.pi / step)))
+    tail = apply("select", apply("lt", y, math.pi / step), apply("sub", tail, pole), tail)
+    return apply("select", apply("lt", x, 0.5), apply("sub", 1, apply("erf", x)), tail)
+
+
 def _times_i(z: Node) -> Node:
     return apply("complex", apply("neg", apply("imag", z)), apply("real", z))
 
@@ -256,6 +273,7 @@ _EXPANSIONS: dict[str, Callable[..., Node]] = {
     "conj": lambda z: apply("complex", apply("real", z), apply("neg", apply("imag", z))),
     "copysign": _copysign,
     "cosh": lambda z: apply("cos", _times_i(z)),
+    "erfc": _erfc,
     "exp2": lambda x: apply("pow", 2, x),
     "floor_div": _floor_div,
     "fmax": _extreme_number("max"),

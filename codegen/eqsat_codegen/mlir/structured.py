@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from eqsat.ir import build
 from eqsat.ir.elements import Apply, Body, Load, Lookup, Position, Scalar
@@ -11,8 +11,8 @@ from eqsat.ir.index import Index, Var
 from eqsat.ir.maps import IndexMap
 from eqsat.ir.mlir_notes import Attributes
 from eqsat.ir.nodes import Node, Program
-from eqsat.ir.types import DType, Shape, TensorType
-from eqsat_codegen.mlir.arith import ScalarWriter, scalar_type
+from eqsat.ir.types import I64, DType, Shape, TensorType, from_bits
+from eqsat_codegen.mlir.arith import ScalarWriter, scalar_constant, scalar_type
 from eqsat_codegen.mlir.block import Block, Value, declared, result_list, typed
 from eqsat_codegen.mlir.extents import flattened
 from eqsat_codegen.mlir.scalar_expansions import uniform_value
@@ -31,9 +31,10 @@ class Input(NamedTuple):
 class LoopNest:
     """One linalg op over `domain`. Steps that are read through an indexing map become its inputs."""
 
-    def __init__(self, writer: TensorOps, domain: Shape, block: Block | None = None) -> None:
+    def __init__(self, writer: TensorOps, domain: Shape, block: Block | None = None, reduces: bool = False) -> None:
         """Given a block, the domain is empty and the steps go straight into that block."""
         self.writer, self.domain = writer, domain
+        self.reduces = reduces
         self.has_region = block is None
         self.block = block or writer.block.nested("t")
         self.scalars = ScalarWriter(self.block)
@@ -47,11 +48,26 @@ class LoopNest:
             if number in live:
                 step = body[number]
                 live.update(step.args[:1] if type(step) is Apply and step.op == "reduce_precision" else step.args)
+        # IREE vectorises a reduction wrongly unless its term comes from a tensor, so one of rank 0 stands in.
+        lacks_tensor = self.reduces and not any(type(body[number]) in (Load, Lookup) for number in live)
         nodes: list[Node] = []
         for number, step in enumerate(body[: max(roots, default=-1) + 1]):
-            if type(step) is Scalar:
+            if lacks_tensor and number in live and type(step) is Scalar:
+                node, lacks_tensor = (
+                    self.node_for(self._boxed(from_bits(step.bits, step.dtype), step.dtype), step.dtype),
+                    False,
+                )
+            elif lacks_tensor and number in live and type(step) is Position:
+                at = self._arithmetic("addi", self._index(step.at), self._respelled(self._boxed(0, I64), "index"))
+                node, lacks_tensor = self.node_for(at, I64), False
+            elif type(step) is Scalar:
                 node = Node("splat", (), step.bits, TensorType(step.dtype, ()))
-            elif type(step) is Load and self.writer.expanding and operands[step.operand].op == "splat":
+            elif (
+                type(step) is Load
+                and self.writer.expanding
+                and not self.reduces
+                and operands[step.operand].op == "splat"
+            ):
                 node = Node("splat", (), operands[step.operand].attr, TensorType(step.dtype, ()))
             elif type(step) is Apply:
                 node = build.pointwise(step.op, *(nodes[arg] for arg in step.args), dtype=step.dtype)
@@ -67,6 +83,10 @@ class LoopNest:
             nodes.append(node)
         return [nodes[root] for root in roots]
 
+    def _boxed(self, value: Any, dtype: DType) -> Value:
+        scalar = scalar_constant(self.writer.block, value, dtype)
+        return self._input(self.writer.convert(scalar, shaped((), scalar.type)), ())
+
     def node_for(self, value: Value, dtype: DType) -> Node:
         node = build.param(0, dtype, ())
         self.scalars.values[node] = self._respelled(value, scalar_type(dtype))
@@ -80,8 +100,9 @@ class LoopNest:
     def _load(self, x: Node, indices: tuple[Index, ...]) -> Value:
         writer = self.writer
         if not x.shape:
-            outside = not self.has_region or (writer.style.form == "linalg-map" and bool(self.domain))
-            if outside or (writer.is_bare(x) and writer.style.form == "linalg-map"):
+            if self.reduces:
+                return self._input(writer.readable(x), ())
+            if not self.has_region or (writer.style.form == "linalg-map" and (self.domain or writer.is_bare(x))):
                 return writer.scalar(x)
             return self._input(writer.scalar(x) if writer.is_bare(x) else writer.readable(x), ())
         if self.has_region and 0 not in x.shape:
