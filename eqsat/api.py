@@ -3,6 +3,7 @@
 import functools
 import importlib
 import os
+import pkgutil
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields
@@ -86,6 +87,7 @@ def optimize(
         strict: Raise `UnsupportedError` for a function that cannot be compiled, instead of running it in NumPy.
     """
     options = Options(_as_rules(rules), cost, extractor, bool(fast_math), _as_limits(limits))
+    _check_names(options)
     if target is _NO_TARGET:
         return functools.partial(_optimize, options=options, strict=strict)
     return _optimize(target, *examples, options=options, strict=strict)
@@ -101,6 +103,21 @@ def _optimize(target: Any, *examples: Any, options: Options, strict: bool) -> Op
                 optimized.specialise(*examples)
             return optimized
     raise ProgramError(f"optimize takes a function, MLIR text or a path, not {type(target).__name__}")
+
+
+def _check_names(options: Options) -> None:
+    """A misspelling is an error at once, and not only if something gets compiled. A cache hit needs no registry."""
+    if options.rules != Options.rules:
+        import eqsat_rules
+
+        sets = set(eqsat_rules.SETS)
+        eqsat_rules.resolve(rule for rule in options.rules if isinstance(rule, str) and rule not in sets)
+    for what, name, default, registry in (
+        ("cost model", options.cost, Options.cost, "eqsat_extract.cost_models:COST_MODELS"),
+        ("extractor", options.extractor, Options.extractor, "eqsat_extract.extractors:EXTRACTORS"),
+    ):
+        if isinstance(name, str) and name != default and name not in (known := pkgutil.resolve_name(registry)):
+            raise unknown_name(what, name, known)
 
 
 def _as_rules(rules: Any) -> tuple[Any, ...]:

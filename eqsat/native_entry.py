@@ -2,17 +2,29 @@
 
 import collections
 import operator
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from eqsat.frontends.numpy.trace import Flavour
 from eqsat.frontends.python import results
 from eqsat.frontends.python.calls import TracedCall
 from eqsat.frontends.python.reads import MISSING, Read
+from eqsat_codegen.machine import Machine
 from eqsat_codegen.native import guards
+from eqsat_codegen.native.entry import Loaded
+from eqsat_codegen.native.launches import Argument, NativeProgram
 
 
 class NotNativeError(Exception):
     """Only the Python path can check this call, or build its result."""
+
+
+def checker(traced: TracedCall, machine: Machine) -> Loaded:
+    """A program with the same arguments that does nothing, so that its guards can be used alone."""
+    written = dict(traced.program.writes)
+    arguments = tuple(Argument(p.type, p.attr.strides, k in written) for k, p in enumerate(traced.program.params))
+    return Loaded(NativeProgram({}, (), arguments, (), (), 0, 0.0), {}, machine)
 
 
 def input_guards(traced: TracedCall) -> list[guards.Guard]:
@@ -23,18 +35,23 @@ def input_guards(traced: TracedCall) -> list[guards.Guard]:
     ]
 
 
-def call_guards(traced: TracedCall) -> tuple[list[guards.Guard], list[guards.Read]]:
-    """The guards on the positional arguments, and on everything captured. They imply the trace's own checks."""
-    if traced.distinct or any(given.is_staged for given in traced.inputs):
+class CallGuards(NamedTuple):
+    """They imply the trace's own checks."""
+
+    args: guards.Items
+    kwargs: guards.Entries
+    captured: list[guards.Read]
+
+
+def call_guards(traced: TracedCall) -> CallGuards:
+    if traced.distinct:
         raise NotNativeError
     translation = _Translation(traced)
     roots = translation.children[None]
-    if any(root.access == "kwargs" and root.value for root in roots):
-        raise NotNativeError
-    arguments = translation.guard(next(root for root in roots if root.access == "args"))
-    assert isinstance(arguments, guards.Items)
+    args, kwargs = (translation.guard(root) for root in roots if root.access != "fixed")
+    assert isinstance(args, guards.Items) and isinstance(kwargs, guards.Entries)
     captured = [root for root in roots if root.access == "fixed" and translation.depends_on_state(root)]
-    return list(arguments.items), [guards.Held(root.value, translation.guard(root)) for root in captured]
+    return CallGuards(args, kwargs, [guards.Held(root.value, translation.guard(root)) for root in captured])
 
 
 class _Translation:
@@ -52,12 +69,15 @@ class _Translation:
     def guard(self, read: Read) -> guards.Guard:
         value, children = read.value, self.children[read]
         if (source := read.expected if read.check == "alias" else read) in self.inputs:
-            return self.inputs[source]
+            if not children:
+                return self.inputs[source]
+            itself = guards.Part("getter", np.asarray, self.inputs[source])
+            return guards.Parts(np.ndarray, (itself, *map(self._part, children)))
         if value is MISSING:
             return guards.Same(guards.ABSENT)
-        if read.check == "equal":
+        if read.check == "equal" and not children:
             return guards.Equal(value)
-        is_pinned = read.check in ("same", "alias") or read in self.pinned
+        is_pinned = read.check in ("same", "equal", "alias") or read in self.pinned
         if read.check == "sized" and not is_pinned and (whole := self._container(read)):
             return whole
         parts = [self._part(child) for child in children]
@@ -90,6 +110,8 @@ class _Translation:
                 getter: Any = operator.itemgetter(read.key)
             case "members":
                 getter = tuple
+            case "bytes":
+                getter = np.ndarray.tobytes
             case "fields":
                 getter = operator.attrgetter("__dict__")
             case "slot":
@@ -103,13 +125,17 @@ class _Translation:
 
 def result_form(recipe: results.Recipe, input_count: int) -> guards.Form:
     match recipe:
-        case results.Output(number, flavour) if flavour is not Flavour.WEAK:
+        case results.Output(number, Flavour.WEAK):
+            return guards.Made(lambda parts: parts[0].item(), [guards.Output(number)])
+        case results.View(base, placement):
+            return guards.Made(lambda parts: placement(parts[0]), [result_form(base, input_count)])
+        case results.Output(number, flavour):
             return guards.Output(number, flavour is Flavour.SCALAR)
         case results.Given(number) if number < input_count:
             return guards.Passed(number)
         case results.Fixed(value):
             return guards.Value(value)
-        case results.Built(make, parts) if make in (tuple, list):
-            form: guards.Form = make([result_form(part, input_count) for part in parts])
-            return form
+        case results.Built(make, parts):
+            forms = [result_form(part, input_count) for part in parts]
+            return tuple(forms) if make is tuple else forms if make is list else guards.Made(make, forms)
     raise NotNativeError

@@ -16,10 +16,9 @@ import numpy as np
 from eqsat.compiled import Compiled
 from eqsat.errors import FallbackWarning, LimitError, ProgramError, UnsupportedError
 from eqsat.frontends.numpy.checks import AssumptionError
-from eqsat.frontends.numpy.conversion import leaves
 from eqsat.frontends.numpy.recording import CURRENT
 from eqsat.frontends.numpy.refusals import Untraceable
-from eqsat.frontends.python.calls import definition_of, trace_call
+from eqsat.frontends.python.calls import TraceError, definition_of, trace_call
 from eqsat.frontends.python.capture import Transparent
 from eqsat.frontends.python.inputs import Numbers
 from eqsat.optimized import BoundedCache, Optimized
@@ -57,8 +56,8 @@ class PythonFunction(Optimized, Transparent):
                 return self.__wrapped__(*args, **kwargs)
             try:
                 found, given = self._find_or_compile(args, kwargs)
-            except _TraceError as failure:
-                raised = failure.error
+            except TraceError as failure:
+                raised = failure
             else:
                 raised = None
             if found is None:
@@ -81,7 +80,7 @@ class PythonFunction(Optimized, Transparent):
     def specialise(self, /, *args: Any, **kwargs: Any) -> None:
         try:
             self._find_or_compile(args, kwargs)
-        except _TraceError as failure:
+        except TraceError as failure:
             if not _is_tracers_fault(failure.error):
                 raise failure.error from None
             self._decline(args, kwargs, self._gap(failure.error))
@@ -120,12 +119,12 @@ class PythonFunction(Optimized, Transparent):
         started = time.perf_counter()
         try:
             traced = trace_call(self.__wrapped__, args, kwargs, self.options.limits, self._numbers)
-        except Exception as error:
+        except TraceError as failure:
             if not self.strict:
-                raise _TraceError(error) from None
-            if _is_tracers_fault(error):
-                raise self._gap(error) from error
-            raise
+                raise
+            if _is_tracers_fault(failure.error):
+                raise self._gap(failure.error) from failure.error
+            raise failure.error from failure.error.__cause__
         seconds = time.perf_counter() - started
         try:
             specialisation = Specialisation(traced, self.options, self._dispatch)
@@ -167,9 +166,9 @@ class PythonFunction(Optimized, Transparent):
             name, (file, line, *_) = getattr(self, "__qualname__", "the function"), definition_of(self.__wrapped__)
             warnings.warn_explicit(f"eqsat runs {name} in NumPy: {reason}", FallbackWarning, file, line)
 
-    def _confirm(self, error: Exception, args: Args, kwargs: Keywords) -> Any:
+    def _confirm(self, failure: TraceError, args: Args, kwargs: Keywords) -> Any:
         """The trace raised. The real function says whether that was its own error or a gap in the tracer."""
-        arrays = [x for x in leaves([*args, *kwargs.values()]) if type(x) is np.ndarray and x.flags.writeable]
+        error, arrays = failure.error, failure.written
         saved = [array.copy() for array in arrays]
         try:
             result = self.__wrapped__(*args, **kwargs)
@@ -198,7 +197,11 @@ class PythonFunction(Optimized, Transparent):
 
     @property
     def report(self) -> Report:
-        return super().report if self._fallback is None else Report(fallback=self._fallback)
+        if self._fallback is not None:
+            return Report(fallback=self._fallback)
+        # The displayed program would count a copy of each written array that the function also returns.
+        active = self._active
+        return active.compiled.report if active and active.compiled.source.writes else super().report
 
     def explain(self) -> Any:
         return super().explain() if self._fallback is None else f"The function runs in NumPy: {self._fallback}"
@@ -228,11 +231,6 @@ class PythonFunction(Optimized, Transparent):
         twin.__kwdefaults__, twin.__qualname__ = real.__kwdefaults__, f"{self.__qualname__}._portable"
         vars(twin).update(vars(real))
         return twin
-
-
-class _TraceError(Exception):
-    def __init__(self, error: Exception) -> None:
-        self.error = error
 
 
 class _PastLimitError(UnsupportedError, LimitError):

@@ -11,7 +11,7 @@ from eqsat.compiled import Compiled, compile_program
 from eqsat.frontends.python.calls import TracedCall
 from eqsat.frontends.python.inputs import staged
 from eqsat.frontends.python.reads import binder
-from eqsat.native_entry import NotNativeError, call_guards, input_guards, result_form
+from eqsat.native_entry import NotNativeError, call_guards, checker, input_guards, result_form
 from eqsat.options import Options
 from eqsat_codegen.native import guards
 
@@ -32,16 +32,28 @@ class Specialisation:
         self.entry: Callable[..., Any] | None = None  # takes the user's own call, and hands it to `miss` if it differs
         self._displayed, self._recipe = traced.displayed, traced.recipe
         self._staged = [given.is_staged for given in traced.inputs]
+        self._written = [number for number, _ in traced.program.writes]
         self._run_any = self.compiled.run
         self._run: Callable[..., Any] = self._run_carefully
-        if any(self._staged):
-            return
-        outputs = tuple(guards.Output(number) for number in range(len(traced.program.results)))
-        self._run = self.compiled.guarded(input_guards(traced), (), outputs, self._run_carefully) or self._run
-        if not traced.may_need_rerun:
-            with contextlib.suppress(NotNativeError):
-                form = result_form(traced.recipe, len(traced.inputs))
-                self.entry = self.compiled.guarded(*call_guards(traced), form, miss)
+        self._are_apart: Callable[..., bool] = _unknown
+        if not any(self._staged):
+            self._add_native_paths(traced, miss)
+
+    def _add_native_paths(self, traced: TracedCall, miss: Callable[..., Any]) -> None:
+        """Each hands what it does not admit to its twin in Python."""
+        compiled, inputs = self.compiled, input_guards(traced)
+        idle = checker(traced, compiled.machine)
+        outputs = tuple(map(guards.Output, range(len(traced.program.results))))
+        if run := compiled.guarded(inputs, (), outputs, self._run_carefully):
+            self._run = run
+        elif self._written:
+            self._are_apart = idle.guarded(inputs, (), guards.Value(True), _unknown)
+        with contextlib.suppress(NotNativeError):
+            args, kwargs, captured = call_guards(traced)
+            form = result_form(traced.recipe, len(inputs))
+            self.bind = idle.guarded([args, kwargs], captured, tuple(map(guards.Passed, range(len(inputs)))), self.bind)
+            if not kwargs.entries and not traced.may_need_rerun:
+                self.entry = compiled.guarded(args.items, captured, form, miss)
 
     @functools.cached_property
     def displayed(self) -> Compiled:
@@ -53,16 +65,19 @@ class Specialisation:
         return self._recipe(self._run(*given[: len(self._staged)]), given)
 
     def _run_carefully(self, *inputs: Any) -> tuple[np.ndarray, ...]:
-        written = [number for number, _ in self.compiled.source.writes]
-        for number in written:
+        for number in () if self._are_apart(*inputs) else self._written:
             if any(k != number and _may_overlap(inputs[number], other) for k, other in enumerate(inputs)):
                 raise OverlapError
         arrays = [staged(value) if is_staged else np.asarray(value) for value, is_staged in zip(inputs, self._staged)]
         outputs = self._run_any(*arrays)
-        for number in written:
+        for number in self._written:
             if self._staged[number]:
                 inputs[number][...] = arrays[number]
         return outputs
+
+
+def _unknown(*inputs: Any) -> bool:
+    return False
 
 
 def _may_overlap(array: np.ndarray, other: Any) -> bool:

@@ -164,7 +164,7 @@ def test_results_keep_their_identity():
     assert results[0] is x and results[2] is y and results[4] is results[5]
     assert np.shares_memory(results[1], x) and np.shares_memory(results[3], y)
     assert np.shares_memory(results[6], results[4])
-    assert len(f.current().source.results) == 6
+    assert len(f.current().source.results) == 7
 
 
 def test_a_new_float_compiles_nothing():

@@ -159,3 +159,27 @@ def test_recursion_generators_and_decorators():
         return sum(powers(x, 3)) if depth == 0 else functools.reduce(np.add, [f(x, depth - 1), x])
 
     assert_same(f(X, 1), 2 * (2 * (1 + X + X**2) + X))
+
+
+def test_a_captured_table_may_steer_the_code():
+    widths, mask = np.array([1, 3]), np.array([True, False] * 3)
+
+    @strict
+    def f(x, rate):
+        return [x[:width] * rate for width in widths], x[mask]
+
+    for rate in (1.0, 2.0):
+        agrees(f, X, rate)
+    assert compilations(f) == 1
+    widths[1] = 2
+    agrees(f, X, 1.0)
+    mask[1] = True
+    agrees(f, X, 1.0)
+
+
+def test_a_captured_bound_method():
+    options, table = {"scale": 2}, X.copy()
+    get, total = options.get, table.sum
+    fast = strict(lambda x: x * get("scale") + total())
+    for options["scale"], table[0] in ((2, 0), (3, 0), (3, 7)):
+        agrees(fast, X)

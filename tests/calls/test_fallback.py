@@ -1,4 +1,6 @@
+import collections
 import inspect
+import itertools
 import random
 import warnings
 
@@ -223,3 +225,24 @@ def test_examples_are_never_run():
     assert log == []
     with pytest.raises(eqsat.UnsupportedError, match="runs in NumPy"):
         fast.emit("numpy")
+
+
+def test_a_bound_method_with_state_runs_once():
+    ticket, tally = itertools.count().__next__, collections.Counter()
+    count = tally.update
+    assert_same(three_calls(lambda x: x + ticket(), X)[0], [X, X + 1, X + 2])
+    three_calls(lambda x: count("a"), X)
+    assert tally == {"a": 3}
+
+
+def test_tests_that_a_stand_in_would_answer_wrongly():
+    def matches(x, n):
+        match n:
+            case int():
+                return x + n
+        return x
+
+    fast = strict(matches)
+    for n in (1, 2, 3):
+        agrees(fast, X, n)
+    assert three_calls(lambda x: x.dtype.type is np.float64, X)[0] == [True] * 3

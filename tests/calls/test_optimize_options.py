@@ -28,7 +28,7 @@ def test_a_target_of_no_known_kind(target):
 )
 def test_a_misspelt_option_is_no_reason_to_fall_back(options, hint):
     with pytest.raises(eqsat.ProgramError, match=f"Did you mean '{hint}'"):
-        eqsat.optimize(f, X, **options)
+        eqsat.optimize(f, **options)
 
 
 def test_a_misspelt_form():

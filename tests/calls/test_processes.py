@@ -50,7 +50,7 @@ def test_pickling():
 def test_a_forked_child_calls_and_compiles():
     decorated(X)
     with multiprocessing.get_context("fork").Pool(1) as pool:
-        results = pool.map_async(decorated, [X, X[:4]]).get(timeout=120)
+        results = pool.map_async(decorated, [X, X[:4]]).get(timeout=60)
     assert_same(results, [X * X + 1, (X * X + 1)[:4]])
 
 

@@ -183,6 +183,8 @@ class _EntryWriter:
                 return {"gives": builtin.SCALAR if scalar else builtin.SLOT, "which": slot}
             case guards.Passed(number):
                 return {"gives": builtin.SLOT, "which": FIRST_ARGUMENT + _within(number, self.loaded.arguments)}
+            case guards.Made(make, parts):
+                return self.form(parts) | {"gives": builtin.MADE, "which": self.tables.hold(make)}
             case tuple() | list():
                 gives = builtin.TUPLE if isinstance(form, tuple) else builtin.LIST
                 return {"gives": gives, "children": self.forms(form), "count": len(form)}

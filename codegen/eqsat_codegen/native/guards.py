@@ -128,4 +128,12 @@ class Value:
     value: object
 
 
-Form: TypeAlias = "Output | Passed | Value | tuple[Form, ...] | list[Form] | None"
+@dataclass(frozen=True, eq=False)
+class Made:
+    """What `make` returns for the list of the parts."""
+
+    make: Any
+    parts: list["Form"]
+
+
+Form: TypeAlias = "Output | Passed | Value | Made | tuple[Form, ...] | list[Form] | None"

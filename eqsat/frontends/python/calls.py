@@ -1,15 +1,19 @@
 """Trace one call of a Python function."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
+from types import CodeType
 from typing import Any
+
+import numpy as np
 
 from eqsat.frontends.numpy.checks import AssumptionError
 from eqsat.frontends.numpy.refusals import RAISED, Untraceable, user_line
 from eqsat.frontends.numpy.trace import Flavour, Trace
 from eqsat.frontends.python import functions
 from eqsat.frontends.python.capture import Capture
-from eqsat.frontends.python.inputs import Input, Numbers
+from eqsat.frontends.python.inputs import Input, Numbers, is_table
 from eqsat.frontends.python.reads import Read
 from eqsat.frontends.python.results import Recipe, Results
 from eqsat.ir.nodes import Origin, Program
@@ -17,6 +21,13 @@ from eqsat.limits import Limits
 
 MAX_ATTEMPTS = 8  # then every number is a constant
 _BYTE_ORDER_NAMES = {"view", "byteswap", "byteorder", "isnative", "newbyteorder", "tobytes", "frombuffer"}
+
+
+class TraceError(Exception):
+    """The traced function raised `error`, after writing to the stand-ins of the arrays in `written`."""
+
+    def __init__(self, error: Exception, written: Sequence[np.ndarray]) -> None:
+        self.error, self.written = error, written
 
 
 @dataclass(frozen=True)
@@ -39,22 +50,38 @@ class TracedCall:
 def trace_call(
     function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], limits: Limits, numbers: Numbers
 ) -> TracedCall:
-    """Raises `Untraceable`, or what the function raises. It changes nothing, and so may run the function again."""
-    pinned_before, attempts = set(numbers.pinned), 0
-    while True:
-        attempts += 1
+    """Raises `Untraceable` or `TraceError`. It changes nothing, and so may run the function again."""
+    pinned_before, reported = set(numbers.pinned), None
+    for attempt in itertools.count(1):
         capture = Capture(Trace(limits), numbers)
         try:
             return _attempt(capture, function, args, kwargs)
-        except (Untraceable, Exception) as failure:
-            scalars = [k for k, given in enumerate(capture.inputs) if given.traced.flavour is not Flavour.ARRAY]
-            if not scalars or capture.trace.ops > limits.ops:
-                numbers.pinned = pinned_before
-                if isinstance(failure, Untraceable) and failure.origin == user_line():  # outside the function's lines
-                    failure.origin = definition_of(function)
-                raise
-            needed = getattr(failure, "scalars", ()) if attempts < MAX_ATTEMPTS else ()
-            numbers.pinned |= {capture.inputs[number].read.path for number in needed or scalars}
+        except Untraceable as refusal:
+            if refusal.origin == user_line():  # outside the function's lines
+                refusal.origin = definition_of(function)
+            failure: Untraceable | TraceError = refusal
+        except Exception as error:
+            failure = TraceError(error, [given.read.value for given in capture.inputs if given.is_written])
+        # An attempt with a constant table fails if it writes the table, which is not the user's problem.
+        if reported is None or isinstance(failure, Untraceable) or "read-only" not in str(failure.error):
+            reported = failure
+        if capture.trace.ops > limits.ops or not (more := _worth_pinning(capture, failure, attempt)):
+            break
+        numbers.pinned |= more
+    numbers.pinned = pinned_before
+    assert reported is not None
+    raise reported
+
+
+def _worth_pinning(capture: Capture, failure: BaseException, attempt: int) -> set[Hashable]:
+    """The places whose values, as constants, may let the next attempt get further."""
+    if (needed := getattr(failure, "scalars", ())) and attempt < MAX_ATTEMPTS:
+        return {capture.inputs[number].read.path for number in needed}
+    arrays = [given for given in capture.inputs if given.traced.flavour is Flavour.ARRAY]
+    tables = {given.read.path for given in arrays if is_table(given.read) and not given.is_written}
+    if isinstance(failure, Untraceable) and tables - capture.numbers.pinned:
+        return tables
+    return {given.read.path for given in capture.inputs if given.traced.flavour is not Flavour.ARRAY}
 
 
 def _attempt(capture: Capture, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> TracedCall:
@@ -71,9 +98,7 @@ def _attempt(capture: Capture, function: Any, args: tuple[Any, ...], kwargs: dic
             check()
         results = Results(capture, returned)
     code = list(capture.all_code())
-    is_swapped = any(given.is_staged and not given.read.value.dtype.isnative for given in capture.inputs)
-    if is_swapped and any(_BYTE_ORDER_NAMES.intersection(part.co_names) for part in code):
-        raise Untraceable("it looks at the bytes of a byte-swapped array", "convert the array with astype first")
+    _require_faithful(capture, code)
     name = getattr(function, "__name__", "")
     program = replace(trace.finish(results.outputs), name=name if name.isidentifier() else "main")
     displayed = program
@@ -93,6 +118,20 @@ def _attempt(capture: Capture, function: Any, args: tuple[Any, ...], kwargs: dic
         handles_errors,
         assumes,
     )
+
+
+def _require_faithful(capture: Capture, code: Sequence[CodeType]) -> None:
+    """Refuse the few constructs that would tell a stand-in from the real value without failing."""
+    is_swapped = any(given.is_staged and not given.read.value.dtype.isnative for given in capture.inputs)
+    scalars = [k for k, given in enumerate(capture.inputs) if given.traced.flavour is not Flavour.ARRAY]
+    for part in code:
+        origin = Origin(part.co_filename, part.co_firstlineno)
+        if is_swapped and _BYTE_ORDER_NAMES.intersection(part.co_names):
+            raise Untraceable("it looks at the bytes of a byte-swapped array", "convert it with astype", origin=origin)
+        if scalars and functions.uses(part, "MATCH_CLASS"):
+            raise Untraceable("it matches on types", scalars=scalars, origin=origin)
+        if "type" in part.co_names and functions.compares_scalar_types(part):
+            raise Untraceable("it compares a dtype's `type` with `is`", "compare the dtype with ==", origin=origin)
 
 
 def _call(copied: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

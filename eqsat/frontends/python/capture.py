@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from eqsat.frontends import numpy as numpy_api
+from eqsat.frontends.numpy.conversion import lift
 from eqsat.frontends.numpy.refusals import Untraceable
 from eqsat.frontends.numpy.trace import Trace
 from eqsat.frontends.python import classes, containers, functions, inputs
@@ -22,6 +23,7 @@ from eqsat.frontends.python.refusal import MOVE_IT_OUT, refuse_write
 MAX_READS = 50_000
 MAX_SEPARATE_ITEMS = 64  # a longer sequence of plain values is one constant
 MAX_CONTAINER_ITEMS = 5_000
+MAX_SCALARS = 256  # further numbers are constants
 
 _CachedFunction = type(functools.cache(len))
 
@@ -42,6 +44,7 @@ class Capture:
         self.final_checks: list[Callable[[], None]] = []  # for the writes that no hook sees
         self._met: dict[int, tuple[Read, Any]] = {}  # by the real value's id
         self._origins: dict[int, Read] = {}  # by the stand-in's id
+        self._scalars = 0
         self._introspection = introspection(self)
 
     def read(self, parent: Read | None, access: str, key: Any = None) -> Read:
@@ -59,7 +62,8 @@ class Capture:
         if value is MISSING:
             read.expect("same")
             return value
-        if inputs.is_number(value) and self.numbers.is_parameter(read):
+        if inputs.is_number(value) and self._scalars < MAX_SCALARS and self.numbers.is_parameter(read):
+            self._scalars += 1
             read.expect("int64" if type(value) is int else "type")
             is_numpy = isinstance(value, np.generic)
             traced = self.trace.argument(value) if is_numpy else self.trace.scalar_argument(value)
@@ -169,6 +173,10 @@ class Capture:
         is_staged = inputs.needs_staging(array)
         traced = self.trace.argument(inputs.staged(array) if is_staged else np.asarray(array))
         self.inputs.append(inputs.Input(read, traced, is_staged))
+        if read.path in self.numbers.pinned and inputs.is_table(read):
+            # It stays a parameter too, so that an overlap with a written array is seen.
+            self.read(read, "bytes").expect("equal")
+            return lift(np.array(array))
         return traced
 
     def _tuple(self, read: Read) -> Any:
@@ -211,6 +219,9 @@ class Capture:
         if type(value) is types.MethodType and not is_foreign_module(getattr(value, "__module__", None)):
             read.expect("type")
             return types.MethodType(part("__func__"), part("__self__"))
+        if type(value) is types.BuiltinMethodType and type(value.__self__) in (*containers.READ_ONLY, np.ndarray):
+            read.expect("equal")
+            return getattr(part("__self__"), value.__name__, None)
         if type(value) is _CachedFunction and value.cache_parameters()["maxsize"] != 0:
             read.expect("same")
             return functools.partial(self._call_cached, read, {})

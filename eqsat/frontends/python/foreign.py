@@ -2,6 +2,8 @@
 
 import builtins
 import enum
+import inspect
+import operator
 import sys
 import types
 from typing import Any, NoReturn
@@ -72,9 +74,13 @@ def is_pure(function: Any) -> bool:
     """Whether a foreign function or class has no state of its own and no side effect."""
     if isinstance(function, type) and (issubclass(function, BaseException) or function in _PURE_TYPES):
         return True
-    owner = getattr(function, "__objclass__", None) or getattr(function, "__self__", None)
-    if isinstance(owner, type):
-        return is_pure(owner)
+    if isinstance(function, operator.attrgetter | operator.itemgetter):
+        return is_plain(function.__reduce__()[1])
+    if not isinstance(function, type) and not inspect.isroutine(function):
+        return False
+    owner = getattr(function, "__self__", getattr(function, "__objclass__", None))
+    if owner is not None and not isinstance(owner, types.ModuleType) and not isinstance(function, type):
+        return is_pure(owner) if isinstance(owner, type) else is_plain(owner)
     module = getattr(function, "__module__", None)
     if module == "builtins":
         name = function.__name__
@@ -102,7 +108,7 @@ _PROTOCOLS = (
     "next reversed contains getitem setitem delitem enter exit neg pos abs invert eq ne lt le gt ge fspath "
     "instancecheck subclasscheck array array_ufunc array_function"
 )
-for _name in _PROTOCOLS.split() + [side + operator for operator in _OPERATORS.split() for side in ("", "r")]:
+for _name in _PROTOCOLS.split() + [side + symbol for symbol in _OPERATORS.split() for side in ("", "r")]:
     setattr(Foreign, f"__{_name}__", _refuse_use)
 
 

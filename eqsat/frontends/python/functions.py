@@ -126,10 +126,22 @@ def nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
             yield from nested_code(constant)
 
 
+def uses(code: types.CodeType, opname: str) -> bool:
+    return dis.opmap[opname] in code.co_code[::2]
+
+
+def compares_scalar_types(code: types.CodeType) -> bool:
+    """Whether it may ask `x.dtype.type is np.float32`, where only the right side would be a stand-in."""
+    if not compares_identities(code):
+        return False
+    pairs = itertools.pairwise(dis.get_instructions(code))
+    return any(first.argval == "dtype" and (op.opname, op.argval) == ("LOAD_ATTR", "type") for first, op in pairs)
+
+
 @functools.lru_cache(maxsize=1024)
 def compares_identities(code: types.CodeType) -> bool:
     """Whether it has an `is` whose right side is no literal, and so may notice one array passed twice."""
-    if dis.opmap["IS_OP"] not in code.co_code[::2]:
+    if not uses(code, "IS_OP"):
         return False
     ops = [op.opname for op in dis.get_instructions(code)]
     return any(op == "IS_OP" and before != "LOAD_CONST" for before, op in itertools.pairwise(ops))

@@ -13,6 +13,7 @@ from eqsat.ir.types import NATIVE_DTYPES
 ARRAY_TYPES = (np.ndarray, np.memmap)  # other subclasses give the operators a meaning of their own
 _NUMBER_TYPES = {int, float, complex, *(dtype.type for dtype in NATIVE_DTYPES)} - {np.bool_}
 _MAX_REMEMBERED = 10_000
+MAX_TABLE_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,11 @@ class Input:
     traced: Traced
     is_staged: bool = False  # the program works on a copy, because it cannot address the array as it lies
 
+    @property
+    def is_written(self) -> bool:
+        latest = self.traced.buffer.node
+        return latest is None or latest.op != "param"
+
 
 def is_number(value: Any) -> bool:
     return type(value) in _NUMBER_TYPES
@@ -28,6 +34,12 @@ def is_number(value: Any) -> bool:
 
 def is_compilable(array: np.ndarray) -> bool:
     return array.dtype.kind != "T" and array.dtype.newbyteorder("=") in NATIVE_DTYPES
+
+
+def is_table(read: Read) -> bool:
+    """Whether an array is one that may steer the code, such as a stencil's offsets or a fixed mask."""
+    is_kept = not read.is_argument or read.access == "slot" or bool(read.parent and read.parent.access == "fields")
+    return is_kept and read.value.dtype.kind in "biu" and read.value.nbytes <= MAX_TABLE_BYTES
 
 
 def needs_staging(array: np.ndarray) -> bool:
@@ -44,7 +56,7 @@ class Numbers:
     """Which numbers are parameters and which are constants, learnt over the traces of one function.
 
     A float argument is a parameter. An int or a captured number is a constant, which rules can use, until it is seen
-    to change. A number whose value a trace has needed is a constant from then on.
+    to change. A number whose value a trace has needed is `pinned`, a constant from then on, and so is a table.
     """
 
     def __init__(self) -> None:

@@ -21,6 +21,7 @@ _ACCESSES = {
     "item": "{p}[{k}]",
     "entry": "dict_get({p}, {k}, MISSING)",
     "members": "tuple({p})",
+    "bytes": "{p}.tobytes()",
     "attribute": "getattr({p}, {k}, MISSING)",
     "fields": "get_attribute({p}, '__dict__')",
     "slot": "slot_value({p}, {k})",
@@ -140,5 +141,10 @@ def binder(reads: Sequence[Read], wanted: Sequence[Read], distinct: Sequence[Rea
         identities = ", ".join(f"id({variable[read]})" for read in distinct)
         lines.append(f" if len({{{identities}}}) != {len(distinct)}: return None")
     lines.append(f" return ({''.join(variable[read] + ', ' for read in wanted)})")
-    exec(compile("\n".join(lines), "<eqsat guards>", "exec"), names)
-    return names.pop("bind")
+
+    def bind(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if "bind" not in names:  # compiled late, since the native guards answer most calls
+            exec(compile("\n".join(lines), "<eqsat guards>", "exec"), names)
+        return names["bind"](args, kwargs)
+
+    return bind

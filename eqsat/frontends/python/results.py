@@ -85,14 +85,14 @@ class Results:
         self.recipe = self._recipe(returned)
 
     def _recipe(self, value: Any) -> Recipe:
+        if issubclass(type(value), Traced):
+            self.arrays.append(value)
         if id(value) not in self._recipes:
             self._recipes[id(value)] = self._new_recipe(value)
         return self._recipes[id(value)]
 
     def _new_recipe(self, value: Any) -> Recipe:
         kind, read = type(value), self.capture.origin(value)
-        if issubclass(kind, Traced):
-            self.arrays.append(value)
         if read is not None:
             return self._given(read)
         if issubclass(kind, Traced):
@@ -127,7 +127,7 @@ class Results:
             source = self.capture.inputs[buffer.argument]
             if not source.is_staged and (placement := array.placement()):
                 return View(Given(buffer.argument), placement)
-            if source.traced.node.op != "param":
+            if source.is_written:
                 raise Untraceable("it returns a view, which eqsat cannot make, of an array that it wrote", "copy it")
         elif buffer in self._wholes and (placement := array.placement()):
             return View(self._wholes[buffer], placement)

@@ -18,7 +18,7 @@ ARRAY, SAME, BOXED, INTEGER, EQUAL, SAME_BITS, TUPLE_ITEMS, LIST_ITEMS, ENTRIES,
     11
 )  # what is asked
 DICT_ITEM, CELL, LIST_ITEM, HELD, GETTER = range(5)  # where a read looks
-SLOT, SCALAR, VALUE, TUPLE, LIST = range(5)  # what a form gives
+SLOT, SCALAR, VALUE, TUPLE, LIST, MADE = range(6)  # what a form gives
 PY_EQ = 2
 
 
@@ -264,4 +264,8 @@ def build(form: Form, frame: Frame) -> int:
             C.PyTuple_SetItem(sequence, k, member)
         else:
             C.PyList_SetItem(sequence, k, member)
+    if sequence and form.gives == MADE:
+        made = C.PyObject_CallOneArg(form.which, sequence)
+        C.Py_DecRef(sequence)
+        return made
     return sequence
