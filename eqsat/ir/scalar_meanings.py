@@ -33,7 +33,9 @@ def remainder(a: Array, b: Array) -> Array:
 
 def power(a: Array, b: Array) -> Array:
     if kind(a.dtype) in "fc":
-        return in_double(np.power)(a, b)
+        # NumPy takes a broadcast exponent of 0.5 for sqrt, which differs at -0.0 and -inf.
+        whole_arrays = (np.atleast_1d(x).copy() for x in np.broadcast_arrays(a, b))
+        return in_double(np.power)(*whole_arrays).reshape(np.broadcast_shapes(a.shape, b.shape))
     whole = np.power(a, np.where(b < 0, b & 1, b))
     return np.where((b < 0) & (np.abs(a) != 1), np.zeros_like(a), whole)
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from eqsat.ir.scalar_ops import SCALAR_OPS
+from eqsat.ir.scalar_ops import SCALAR_OPS, evaluate
 from eqsat.ir.types import BF16, C64, F16, F32, F64, HALVES, I32, kind
 from eqsat_codegen.machine import host_machine, named_machine
 from eqsat_codegen.native import jit
@@ -86,3 +86,10 @@ def test_compiles_for_aarch64_without_compiler_rt(dtype):
             module = op_module(machine, op.name, op.result(dtype), [np.zeros(4, dtype)] * op.arity, 4)
             code = jit.compile_object(str(module), machine)
             assert not any(helper in code for helper in (b"__trunc", b"__extend", b"__div", b"__gnu_")), op.name
+
+
+@pytest.mark.parametrize("shape", [(), (1,), (3,)], ids=str)
+def test_the_meaning_of_a_half_power_does_not_depend_on_the_shapes(shape):
+    for base, want in ((-np.inf, np.inf), (-0.0, 0.0)):
+        got = evaluate("pow", F32, np.full(shape, base, F32), np.float32(0.5))
+        assert_identical(got, np.full(shape, want, F32))
