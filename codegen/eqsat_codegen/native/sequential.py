@@ -17,6 +17,7 @@ from eqsat_codegen.native import scalar
 from eqsat_codegen.native.launches import KERNEL_PARAMS
 from eqsat_codegen.native.llvm_text import Function, Module, Operand, i64, vector
 from eqsat_codegen.native.scalar import Value
+from eqsat_codegen.native.shuffles import joined, shuffle
 
 _MOST_LANES = 64
 _CHAINS = 4  # independent registers, which hide the latency of a step
@@ -58,23 +59,16 @@ class _Array(NamedTuple):
         else:
             starts, each = [position], lanes if stride else 1
         type_ = vector(each * count, scalar.storage_type(self.dtype))
-        pieces = [fn.let(type_, f"load {type_}, {self.address(start)}, align 1") for start in starts]
-        while len(pieces) > 1:
-            each *= 2
-            pieces = [self.shuffle(pair, range(each * count)) for pair in zip(pieces[::2], pieces[1::2])]
-        parts = [self.shuffle(pieces, [k % each * count + part for k in range(lanes)]) for part in range(count)]
+        whole = joined(fn, [fn.let(type_, f"load {type_}, {self.address(start)}, align 1") for start in starts])
+        firsts = [k * count if stride else 0 for k in range(lanes)]
+        parts = [shuffle(fn, whole, None, [first + part for first in firsts]) for part in range(count)]
         return scalar.from_storage(fn, self.dtype, parts)
 
     def store(self, value: Value, position: Operand, stride: int = 1) -> None:
         fn, lanes, parts = self.fn, value.lanes, scalar.to_storage(self.fn, value)
         for run in [range(lanes)] if stride == 1 else [range(k, k + 1) for k in range(lanes)]:
-            piece = self.shuffle(parts, [k + part * lanes for k in run for part in range(len(parts))])
+            piece = shuffle(fn, parts[0], parts[-1], [k + part * lanes for k in run for part in range(len(parts))])
             fn.do(f"store {piece}, {self.address(fn.binary('add', position, i64(run[0] * stride)))}, align 1")
-
-    def shuffle(self, sources: Sequence[Operand], picks: Sequence[int]) -> Operand:
-        mask = f"{vector(len(picks), 'i32')} <{', '.join(f'i32 {pick}' for pick in picks)}>"
-        type_ = vector(len(picks), scalar.storage_type(self.dtype))
-        return self.fn.let(type_, f"shufflevector {sources[0]}, {sources[-1]}, {mask}")
 
 
 def _evaluate(fn: Function, region: Program, args: Sequence[Value]) -> list[Value]:

@@ -5,19 +5,15 @@ On a target without them they abort the process, so each use stands behind `avai
 
 from collections.abc import Sequence
 
-from eqsat_codegen.native.llvm_text import Function, Operand, lanes_and_element, vector
+from eqsat_codegen.native.llvm_text import Operand, vector
 from eqsat_codegen.native.scalar.vectors import Vec, literal
+from eqsat_codegen.native.shuffles import joined, shuffle
 
 _CURRENT_ROUNDING = Operand("i32", "4")
 
 
 def available(x: Vec) -> bool:
     return x.has("avx512f") and x.has("avx512dq")
-
-
-def _shuffle(fn: Function, left: Operand, right: Operand, picks: Sequence[int]) -> Operand:
-    mask = f"{vector(len(picks), 'i32')} <{', '.join(f'i32 {pick}' for pick in picks)}>"
-    return fn.let(vector(len(picks), lanes_and_element(left.type)[1]), f"shufflevector {left}, {right}, {mask}")
 
 
 def _by_register(name: str, model: Vec, *args: Vec | Operand) -> Vec:
@@ -29,18 +25,13 @@ def _by_register(name: str, model: Vec, *args: Vec | Operand) -> Vec:
             return x
         if lanes == full:
             return x.operand
-        return _shuffle(fn, x.operand, x.like(0).operand, [min(k, lanes) for k in range(start, start + full)])
+        return shuffle(fn, x.operand, x.like(0).operand, [min(k, lanes) for k in range(start, start + full)])
 
     pieces = [
         fn.call(vector(full, model.element), f"llvm.x86.avx512.{name}.512", *(piece(x, start) for x in args))
         for start in range(0, lanes, full)
     ]
-    if lanes < full:
-        return Vec(fn, _shuffle(fn, pieces[0], pieces[0], range(lanes)))
-    while len(pieces) > 1:
-        picks = range(2 * lanes // len(pieces))
-        pieces = [_shuffle(fn, left, right, picks) for left, right in zip(pieces[::2], pieces[1::2])]
-    return Vec(fn, pieces[0])
+    return Vec(fn, shuffle(fn, pieces[0], None, range(lanes)) if lanes < full else joined(fn, pieces))
 
 
 def _unmasked(name: str, x: Vec, *args: Vec | Operand, last: Sequence[Operand] = (_CURRENT_ROUNDING,)) -> Vec:
