@@ -14,11 +14,12 @@ from eqsat.report import Report
 from eqsat_codegen.machine import Machine, current_machine, require_runnable
 from eqsat_codegen.native import guards, jit, scripts
 from eqsat_codegen.native.entry import Loaded, Run
-from eqsat_codegen.native.launches import NativeProgram
-from eqsat_codegen.native.runtime.library import start_loading_runtime
+from eqsat_codegen.native.runtime.library import load_runtime_if_cached, start_loading_runtime
 from eqsat_codegen.native.stages import Staged, require_native_types, stage
 
 Value = TypeVar("Value")
+
+load_runtime_if_cached()  # like any other library, so that a program that is cached too starts at once
 
 
 class _lazy(Generic[Value]):
@@ -88,15 +89,20 @@ class Compiled:
         """Arrays of the parameters' types in, a tuple of fresh arrays out. Other strides than theirs cost a copy."""
         staged, library = self._staged, self._library
         with self._timing("load"):
-            if isinstance(staged.whole, NativeProgram):
+            if staged.script is None:
                 return self._loaded.unguarded()
-            return scripts.bind(staged.whole, staged.arguments, lambda p: Loaded(p, library, self.machine).unguarded())
+            machine = self.machine
+            run = scripts.bind(staged.script, staged.arguments, lambda part: Loaded(part, library, machine).unguarded())
+            return run if staged.native is None else self._loaded.arrays_or(run)
 
     def guarded(
         self, positional: Sequence[guards.Guard], reads: Sequence[guards.Read], result: guards.Form, miss: Any
     ) -> Callable[..., Any] | None:
-        """A builtin that checks the guards and runs the program, or None if the program has calls that need Python."""
-        if not isinstance(self._staged.whole, NativeProgram):
+        """A builtin that checks the guards and runs the program, or None if the program has calls that need Python.
+
+        `miss` also gets a call that fails one of the program's own checks, before any argument is written.
+        """
+        if self._staged.native is None:
             return None
         _ = self._library  # which keeps its own times
         with self._timing("load"):
@@ -129,8 +135,8 @@ class Compiled:
 
     @_lazy
     def _loaded(self) -> Loaded:
-        assert isinstance(self._staged.whole, NativeProgram)
-        return Loaded(self._staged.whole, self._library, self.machine)
+        assert self._staged.native
+        return Loaded(self._staged.native, self._library, self.machine)
 
     @contextlib.contextmanager
     def _timing(self, name: str) -> Iterator[None]:

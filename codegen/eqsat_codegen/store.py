@@ -14,6 +14,7 @@ MAX_ENTRIES = 2048
 _SUFFIX, _UNFINISHED = ".eqsat-entry", ".eqsat-partial"  # the directory may hold other files, which are left alone
 _ABANDONED_SECONDS = 3600
 _CHECKSUM_BYTES = 32
+_WRITES_A_TRIM = 32
 
 
 def cache_directory() -> Path:
@@ -69,7 +70,9 @@ def write(key: str, payload: bytes) -> None:
             os.replace(partial, path)
         finally:
             partial.unlink(missing_ok=True)
-        _trim(path.parent)
+        # Listing a full directory takes milliseconds, so only one write in several does, and every large one.
+        if len(payload) > MAX_BYTES // _WRITES_A_TRIM**2 or os.urandom(1)[0] % _WRITES_A_TRIM == 0:
+            _trim(path.parent)
 
 
 def _path(key: str) -> Path:

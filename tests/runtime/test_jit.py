@@ -1,4 +1,5 @@
 import ctypes
+import dataclasses
 import math
 
 import numpy as np
@@ -61,7 +62,17 @@ def test_equal_kernels_compile_once_and_the_memo_is_bounded(monkeypatch):
     monkeypatch.setattr(jit, "MEMO_BYTES", 0)
     jit.compile_kernels(kernels, machine)
     third = jit.compile_kernels(kernels, machine)
-    assert third == first and not any(first[symbol] is third[symbol] for symbol in kernels)
+    assert not any(first[symbol] is third[symbol] for symbol in kernels)
+
+
+def test_two_batches_may_hold_the_same_kernel(monkeypatch):
+    monkeypatch.setattr(jit, "MEMO_BYTES", 0)
+    a, b, c = (binary_kernel(opcode, scalar=True) for opcode in ("fadd", "fsub", "frem"))
+    machine = dataclasses.replace(current_machine(), threads=1)
+    jit.compile_kernels({}, machine)
+    objects = jit.compile_kernels(dict([a, b]), machine) | jit.compile_kernels(dict([b, c]), machine)
+    library = jit.link_kernels(objects)
+    assert len(set(objects.values())) == 2 and len({library[symbol] for symbol in objects}) == 3
 
 
 @pytest.mark.parametrize(("cpu", "elf_machine"), [("neoverse-n1", 183), ("x86-64", 62)])

@@ -104,7 +104,7 @@ def test_independent_calls_share_their_regions():
     for k in range(1, 9):
         total = add(total, *call(lambda v: [np.sort(v)], add(x, k)))
     compiled = native(Program((x,), (total,)))
-    assert [type(stage.action).__name__ for stage in compiled._staged.whole.stages].count("NativeProgram") == 2
+    assert [type(stage.action).__name__ for stage in compiled._staged.script.stages].count("NativeProgram") == 2
     assert compiled.guarded([guards.Array(0)], [], None, None) is None
 
 
@@ -134,7 +134,7 @@ def test_carried_values_are_updated_in_place(with_call):
     compiled = native(Program((x,), counted_loop(5, outer, [x])))
     (found,), peak = peak_bytes(compiled.run, zeros := np.zeros(100_000, I64))
     assert list(found[:7]) == [1, 2, 3, 4, 5, 5, 0] and not zeros.any()
-    assert peak + getattr(compiled._staged.whole, "arena_bytes", 0) < 1.5 * zeros.nbytes
+    assert peak + getattr(compiled._staged.native, "arena_bytes", 0) < 1.5 * zeros.nbytes
 
 
 def test_many_large_calls_are_not_all_alive_at_once():
@@ -148,19 +148,23 @@ def test_many_large_calls_are_not_all_alive_at_once():
     assert found == -sum(range(2, 18)) and peak < 6 * ones.nbytes
 
 
-def test_a_failed_check_leaves_the_arguments_alone():
+@pytest.mark.parametrize("inline", [False, True])
+def test_a_failed_check_leaves_the_arguments_alone(inline):
     def check(value):
-        if value < 0:
-            raise IndexError("negative")
+        called.append(int(value))
+        if value:
+            raise IndexError("not zero")
         return []
 
+    called, check.passes_on_zero = [], inline
     (x,) = params(VECTOR)
-    effect = build.call(Callee("check", check), [first(add(x, 1))], [])
+    effect = build.call(Callee(f"check {inline}", check), [first(add(x, x))], [])
     run = native(Program((x,), (), ((0, add(x, 1)),), (effect,))).run
     good, bad = np.zeros(SIZE, I64), np.full(SIZE, -5)
     with pytest.raises(IndexError):
         run(bad)
     assert run(good) == () and (good == 1).all() and (bad == -5).all()
+    assert called == ([-10] if inline else [-10, 0])
 
 
 def test_a_callee_cannot_write_to_its_operands():

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import statistics
 import time
 from collections.abc import Callable, Sequence
 
@@ -14,6 +15,7 @@ from eqsat_codegen.native import scalar
 from eqsat_codegen.native.entry import load
 from eqsat_codegen.native.launches import KERNEL_PARAMS, Launch, NativeProgram, Pointer
 from eqsat_codegen.native.llvm_text import Function, Module, Operand, i64, vector
+from eqsat_codegen.native.runtime.pool import SPIN_NANOSECONDS
 
 DTYPES = (F32, F64, I32, I64)
 _MIXED_OPERANDS = ("select", "cast", "bitcast", "reduce_precision", "complex")
@@ -25,10 +27,10 @@ _REPEATS = 5
 Kernel = tuple[str, str]
 
 
-def calibrate(machine: Machine, seconds: float = 12.0) -> Machine:
+def calibrate(machine: Machine, seconds: float) -> Machine:
     """The machine with measured rates. About `seconds` go to timing, and a few more to compiling."""
     probes = [(op, dtype) for dtype in DTYPES for op in SCALAR_OPS.values() if _is_measured(op, dtype)]
-    bench = _Bench(machine, seconds / 2 / 8)
+    bench = _Bench(machine, seconds / 2 / 10)
     first, second, last = machine.cache_bytes
     footprints = first // 2, second // 2, min(last // 2, 4 * second), min(8 * last, _LARGEST_FOOTPRINT)
     rate = bench.vector_rate()
@@ -63,20 +65,26 @@ class _Bench:
         symbol = "probe_" + hashlib.sha256(str(f.module).encode()).hexdigest()[:20]
         return symbol, str(f.module).replace("@probe(", f"@{symbol}(")
 
-    def fastest(
-        self, kernel: Kernel, launches: Sequence[Launch], arena: int = 0, data: Sequence[np.ndarray] = ()
-    ) -> float:
-        """The least time of one run. Whatever else the computer does can only add to it."""
+    def times(
+        self, kernel: Kernel, launches: Sequence[Launch], arena: int, data: Sequence[np.ndarray], rest: float = 0.0
+    ) -> list[float]:
         run = load(NativeProgram(dict([kernel]), tuple(launches), (), (), tuple(data), arena, 0.0), self.machine)
         times: list[float] = []
         deadline = time.perf_counter() + self.seconds
         while len(times) < _REPEATS or time.perf_counter() < deadline:
+            if rest:
+                time.sleep(rest)
             started = time.perf_counter()
             run()
             times.append(time.perf_counter() - started)
-        return min(times)
+        return times
 
-    def vector_rate(self) -> float:
+    def fastest(self, kernel: Kernel, launches: Sequence[Launch], arena: int, data: Sequence[np.ndarray] = ()) -> float:
+        """Whatever else the computer does can only add to a time."""
+        return min(self.times(kernel, launches, arena, data))
+
+    def arithmetic(self) -> Kernel:
+        """Each task runs independent chains of multiply-adds."""
         one = scalar.constant(F32, np.float32(1).tobytes(), self.machine.vector_bytes // 4)
 
         def task(f: Function, _: Operand, pointers: list[Operand]) -> None:
@@ -88,11 +96,14 @@ class _Bench:
                 return [scalar.multiply_add(f, x, x, scalar.Value(F32, (total,))).parts[0] for total in totals]
 
             for total in f.loop(i64(0), i64(_CHAIN_STEPS), 1, advance, starts):
-                f.do(f"store volatile {total}, {pointers[1]}")
+                f.do(f"store volatile {total}, {f.params[3]}")
 
-        kernel, tasks = self.kernel(2, task), 256
-        launch = Launch(kernel[0], (Pointer("constant", 0, 0), Pointer("arena", 0, 0)), tasks, False, 0)
-        return tasks * _CHAIN_STEPS * _CHAINS / self.fastest(kernel, [launch], 64, [np.ones(16, F32)])
+        return self.kernel(1, task)
+
+    def vector_rate(self) -> float:
+        kernel, tasks = self.arithmetic(), 256
+        launch = Launch(kernel[0], (Pointer("constant", 0, 0),), tasks, False, 64)
+        return tasks * _CHAIN_STEPS * _CHAINS / self.fastest(kernel, [launch], 0, [np.ones(16, F32)])
 
     def stream(self, blocks: int) -> Kernel:
         """Each task adds a block of two arrays into a third."""
@@ -125,15 +136,17 @@ class _Bench:
         return self.fastest(kernel, [Launch(kernel[0], (Pointer("arena", 0, 0),) * 3, 1, False, 0)] * count, 64) / count
 
     def wake_seconds(self) -> float:
-        """What a shared launch loses against a perfect speed-up, when the caller goes on to use what it wrote."""
-        threads, count = self.machine.threads, 100
-        kernel, size = self.stream(2 * threads), 2 * threads * _BLOCK_BYTES
-        alone = Launch(kernel[0], tuple(Pointer("arena", 0, k * size) for k in range(3)), 2 * threads, False, 0)
-        serial, mixed = (
-            self.fastest(kernel, [alone._replace(parallel=parallel), alone] * count, 3 * size) / count
-            for parallel in (False, True)
-        )
-        return max(mixed - serial / 2 * (1 + 1 / threads), serial / 4)
+        """What a shared launch loses against a perfect speed-up: between its loss with workers awake and asleep."""
+        threads, kernel = self.machine.threads, self.arithmetic()
+        alone = Launch(kernel[0], (Pointer("constant", 0, 0),), 16 * threads, False, 64)
+        losses = []
+        for rest in (0.0, 5 * SPIN_NANOSECONDS / 1e9):
+            serial, shared = (
+                statistics.median(self.times(kernel, [alone._replace(parallel=parallel)], 0, [np.ones(16, F32)], rest))
+                for parallel in (False, True)
+            )
+            losses.append(max(shared - serial / threads, serial / alone.tasks))
+        return statistics.geometric_mean(losses)
 
     def op_seconds(self, op: ScalarOp, dtype: DType) -> float:
         """The time of an op on one vector, with its operands in the L1 cache."""

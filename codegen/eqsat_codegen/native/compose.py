@@ -1,4 +1,4 @@
-"""Joins the stages of a script without calls into one native program, whose loops and cases are jumps."""
+"""Joins the stages of a script that calls only checks into one native program, whose loops and cases are jumps."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from eqsat.ir.nodes import Callee, Origin
 from eqsat.ir.types import TensorType
 from eqsat_codegen.native.launches import Argument, NativeProgram, Pointer
 from eqsat_codegen.native.split import Duplicate, Script, Stage
-from eqsat_codegen.native.tables import Copy, Jump, aligned
+from eqsat_codegen.native.tables import Check, Copy, Jump, aligned
 
 _MOST_STEPS_DOUBLED = 512
 _COPY_BYTES_A_SECOND = 1e10
@@ -19,6 +19,11 @@ class Call(NamedTuple):
     callee: Callee
     results: tuple[TensorType, ...]
     origin: Origin | None
+
+    @property
+    def is_check(self) -> bool:
+        """Whether the callee says that it gives nothing and does nothing if its first operand, an int64, is zero."""
+        return getattr(self.callee.function, "passes_on_zero", False)
 
 
 class Loop(NamedTuple):
@@ -88,6 +93,8 @@ class _Composer:
                 return [self.copy(outputs[0], inputs[0], script.types[stage.inputs[0]])]
             case Loop(condition, body):
                 return self.loop(condition, body, inputs)
+            case Call():
+                return [Check((inputs[0],))]
             case Case(branches):
                 return _branching(inputs[0], [self.script(branch, inputs[1:], outputs) for branch in branches])
         return self.region(stage.action, inputs, outputs)

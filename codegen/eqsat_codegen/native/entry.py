@@ -55,12 +55,14 @@ class Loaded:
             raise ValueError(f"no guard feeds the arguments {sorted(unfed)}")
         return runtime().new_builtin((np.array(packed(builtin.Entry, entry), np.int64), writer.tables, self._tables))
 
+    def arrays_or(self, miss: Run) -> Run:
+        """A builtin from the arguments, as arrays, to a tuple of the outputs."""
+        positional = [guards.Array(k) for k in range(len(self.arguments))]
+        return self.guarded(positional, (), tuple(map(guards.Output, range(len(self.outputs)))), miss)
+
     def unguarded(self) -> Run:
         """A builtin that takes any arrays of the right types, and copies those that are laid out otherwise."""
-        arguments = self.arguments
-        positional = [guards.Array(k) for k in range(len(arguments))]
-        result = tuple(guards.Output(k) for k in range(len(self.outputs)))
-        strict = self.guarded(positional, (), result, _refuse)
+        arguments, strict = self.arguments, self.arrays_or(_refuse)
 
         def run_on_copies(*given: Any) -> tuple[np.ndarray, ...]:
             arrays = checked_arguments(arguments, given)
@@ -71,7 +73,7 @@ class Loaded:
                     array[...] = copy
             return outputs
 
-        return self.guarded(positional, (), result, run_on_copies)
+        return self.arrays_or(run_on_copies)
 
 
 def checked_arguments(arguments: Sequence[Argument], given: Sequence[Any]) -> list[np.ndarray]:

@@ -3,10 +3,12 @@
 import collections
 import ctypes
 import functools
+import heapq
 import itertools
+import math
 import os
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -16,6 +18,7 @@ from eqsat.errors import EqsatError
 from eqsat_codegen.machine import Machine
 
 MEMO_BYTES = 32 << 20
+_BATCH_CHARACTERS = 60_000
 
 # Whoever holds a seat may use that seat's target machines. A fork waits for them all, so that the child finds none of
 # LLVM's locks held by a thread that it does not have.
@@ -27,39 +30,31 @@ _memo_lock = threading.RLock()
 
 def compile_object(ir_text: str, machine: Machine, seat: int = 0) -> bytes:
     """Object code for one module. The IR is already vectorised and scheduled, so hardly any pass runs on it."""
-    try:
-        with _SEATS[seat], llvm.create_context() as context, llvm.parse_assembly(ir_text, context) as module:
-            target, layout = _target_machine(machine.triple, machine.cpu, machine.features, seat)
-            module.triple, module.data_layout = machine.triple, layout
-            module.verify()
-            if "alwaysinline" in ir_text or " alloca " in ir_text:
-                _inline_and_promote(module, target)
-            return _emit(module, target)
-    except RuntimeError as error:
-        raise EqsatError(f"LLVM could not compile the generated code: {error}") from error
+    return _compile_together([ir_text], (), machine, seat)
 
 
 def compile_kernels(kernels: Mapping[str, str], machine: Machine) -> dict[str, bytes]:
-    """Object code by symbol. Kernels that were not compiled lately are shared among threads."""
+    """Object code by symbol; one object may hold several. Those not compiled lately are shared among threads."""
     with _memo_lock:
         found = {symbol: _memo.get((symbol, machine.cpu, machine.features), b"") for symbol in kernels}
-    pending = sorted((symbol for symbol in kernels if not found[symbol]), key=lambda symbol: len(kernels[symbol]))
+    seats = min(machine.threads, len(_SEATS))
+    pending = _batches({symbol: len(text) for symbol, text in kernels.items() if not found[symbol]}, seats)
     failures: list[Exception] = []
 
     def work(seat: int) -> None:
         while not failures:
             try:
-                symbol = pending.pop()
+                batch = pending.pop()
             except IndexError:
                 return
             try:
-                found[symbol] = compile_object(kernels[symbol], machine, seat)
+                code = _compile_together([kernels[symbol] for symbol in batch], batch, machine, seat)
+                found.update(dict.fromkeys(batch, code))
             except Exception as error:
                 failures.append(error)
 
     # The caller only waits, because Ctrl-C cannot reach a thread that is inside LLVM.
-    seats = range(min(len(pending), machine.threads, len(_SEATS)))
-    threads = [threading.Thread(target=work, args=(seat,), name="eqsat-compile") for seat in seats]
+    threads = [threading.Thread(target=work, args=(k,), name="eqsat-compile") for k in range(min(len(pending), seats))]
     try:
         for seat, thread in enumerate(threads):
             try:
@@ -93,7 +88,35 @@ def link(objects: Iterable[bytes], exports: Iterable[str], imports: Mapping[str,
 
 
 def link_kernels(objects: Mapping[str, bytes]) -> Any:
-    return link(objects.values(), objects) if objects else {}
+    return link(dict.fromkeys(objects.values()), objects) if objects else {}
+
+
+def _batches(sizes: Mapping[str, int], threads: int) -> list[list[str]]:
+    """Groups of about one size, the largest last. Setting LLVM up for a module takes as long as a small kernel."""
+    count = threads * math.ceil(sum(sizes.values()) / _BATCH_CHARACTERS / threads)
+    batches: list[tuple[int, list[str]]] = [(0, [])] * count
+    for symbol in sorted(sizes, key=sizes.__getitem__, reverse=True):
+        size, members = batches[0]
+        heapq.heapreplace(batches, (size + sizes[symbol], [*members, symbol]))
+    return [members for _, members in sorted(batches) if members]
+
+
+def _compile_together(texts: Sequence[str], kernels: Sequence[str], machine: Machine, seat: int) -> bytes:
+    try:
+        with _SEATS[seat], llvm.create_context() as context, llvm.parse_assembly(texts[0], context) as module:
+            for text in texts[1:]:
+                with llvm.parse_assembly(text, context) as other:
+                    module.link_in(other)
+            for symbol in kernels:  # a later program may need two objects that both have it
+                module.get_function(symbol).linkage = "weak_odr"
+            target, layout = _target_machine(machine.triple, machine.cpu, machine.features, seat)
+            module.triple, module.data_layout = machine.triple, layout
+            module.verify()
+            if any("alwaysinline" in text or " alloca " in text for text in texts):
+                _inline_and_promote(module, target)
+            return _emit(module, target)
+    except RuntimeError as error:
+        raise EqsatError(f"LLVM could not compile the generated code: {error}") from error
 
 
 def _remember(objects: Mapping[str, bytes], machine: Machine) -> None:

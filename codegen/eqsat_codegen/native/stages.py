@@ -12,13 +12,14 @@ from eqsat.ir.types import I64, NATIVE_DTYPES, is_static
 from eqsat_codegen.machine import Machine
 from eqsat_codegen.native.compose import Call, Case, Loop, compose
 from eqsat_codegen.native.launches import Argument, NativeProgram
-from eqsat_codegen.native.split import Script, holds_call, is_control, split
+from eqsat_codegen.native.split import Duplicate, Script, holds_call, is_control, split
 
 Generate = Callable[[Program, Machine], NativeProgram]
 
 
 class Staged(NamedTuple):
-    whole: NativeProgram | Script
+    native: NativeProgram | None  # the whole program, if it calls nothing but checks; it gives up where one fails
+    script: Script | None  # the whole program, if it has calls
     arguments: tuple[Argument, ...]
     kernels: dict[str, str]
     launches: int  # those of a loop's body count once
@@ -27,8 +28,13 @@ class Staged(NamedTuple):
 def stage(program: Program, machine: Machine, generate: Generate) -> Staged:
     """The program's other ops must be those that `generate` takes."""
     stager = _Stager(machine, generate)
-    whole = stager.script(program, True) if any(map(holds_call, program.nodes)) else stager.native(program)
-    return Staged(whole, _arguments(program), stager.kernels, stager.launches)
+    arguments = _arguments(program)
+    if any(map(holds_call, program.nodes)):
+        script = stager.script(program, True)
+        native = compose(script, arguments) if all(_is_native(stage.action) for stage in script.stages) else None
+    else:
+        script, native = None, stager.native(program)
+    return Staged(native, script, arguments, stager.kernels, stager.launches)
 
 
 def require_native_types(program: Program) -> None:
@@ -51,6 +57,10 @@ def require_native_types(program: Program) -> None:
 def _arguments(program: Program) -> tuple[Argument, ...]:
     written = {number for number, _ in program.writes}
     return tuple(Argument(param.type, param.attr.strides, k in written) for k, param in enumerate(program.params))
+
+
+def _is_native(action: Any) -> bool:
+    return action.is_check if isinstance(action, Call) else isinstance(action, NativeProgram | Duplicate)
 
 
 def _with_wide_selector(node: Node) -> Node:

@@ -34,6 +34,12 @@ class Jump(NamedTuple):
     targets: tuple[int, ...]  # counted from this step
 
 
+class Check(NamedTuple):
+    """A step that abandons the run unless an int64 is zero. The call then goes where one that fails a guard does."""
+
+    pointers: tuple[Pointer, ...]
+
+
 class Tables:
     """Native memory, and the Python objects that it points at."""
 
@@ -96,6 +102,8 @@ def write_plan(tables: Tables, program: NativeProgram, kernels: Mapping[str, int
         row = {"addresses": addresses, "address_count": len(step.pointers)}
         if isinstance(step, Copy):
             return row | {"action": driver.COPY, "size": step.size, "quick": step.size <= _QUICK_COPY_BYTES}
+        if isinstance(step, Check):
+            return row | {"action": driver.CHECK, "quick": True}
         if isinstance(step, Jump):
             row |= {"targets": tables.words([position + target for target in step.targets]), "quick": True}
             return row | {"action": driver.JUMP, "size": step.size, "last_target": len(step.targets) - 1}

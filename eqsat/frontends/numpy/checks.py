@@ -26,6 +26,7 @@ class RaiseFirst:
     """Takes the number of the first check that failed, counted from 1, and does nothing if that is 0."""
 
     errors: tuple[tuple[type[Exception], str], ...]
+    passes_on_zero = True  # so native code tests the number itself, and comes back to Python only to raise
 
     def __call__(self, number: Any, culprit: Any) -> tuple[()]:
         if number:

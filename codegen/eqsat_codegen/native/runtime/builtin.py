@@ -10,7 +10,16 @@ from eqsat_codegen.native.runtime.cpython import (
     NdArray,
     Object,
 )
-from eqsat_codegen.native.runtime.driver import FIRST_ARGUMENT, PROCESS, Layout, Plan, run_plan
+from eqsat_codegen.native.runtime.driver import (
+    ABANDONED,
+    FINISHED,
+    FIRST_ARGUMENT,
+    PROCESS,
+    RAISED,
+    Layout,
+    Plan,
+    run_plan,
+)
 from eqsat_codegen.native.runtime.language import WORD, C, Int32, Record, Words, address, c_int, routine, stack
 from eqsat_codegen.native.runtime.memory import allocate, release
 
@@ -95,12 +104,11 @@ def enter(owner: int, args: Words, count: int, keywords: int) -> int:
         frame.objects[held] = output
         frame.bases[held] = output.data
         held += 1
-    result = 0
-    if held == end and run_plan(plan, frame.bases):
-        result = build(entry.form, frame)
+    outcome = run_plan(plan, frame.bases) if held == end else RAISED
+    result = build(entry.form, frame) if outcome == FINISHED else 0
     for k in range(FIRST_ARGUMENT, held):
         C.Py_DecRef(frame.objects[k])
-    return result
+    return C.PyObject_Vectorcall(entry.miss, args, count, keywords) if outcome == ABANDONED else result
 
 
 @routine

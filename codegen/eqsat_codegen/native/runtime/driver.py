@@ -5,7 +5,8 @@ from eqsat_codegen.native.runtime.language import WORD, Byte, C, Record, Words, 
 from eqsat_codegen.native.runtime.memory import allocate, release
 from eqsat_codegen.native.runtime.pool import nanoseconds, share
 
-LAUNCH, COPY, JUMP = range(3)
+LAUNCH, COPY, JUMP, CHECK = range(4)
+RAISED, FINISHED, ABANDONED = range(3)  # how a run ends
 
 # The addresses that differ from call to call are its bases: these two, then the arguments, then the outputs.
 ABSOLUTE, ARENA, FIRST_ARGUMENT = range(3)
@@ -83,25 +84,25 @@ PROCESS = static("eqsat_process", Process)
 
 @routine
 def run_plan(plan: Plan, bases: Words) -> int:
-    """True, or false with an exception set."""
     block = 0
     if plan.block_bytes:
         block = allocate(plan.block_bytes)
         if not block:
-            return C.PyErr_NoMemory()
+            C.PyErr_NoMemory()
+            return RAISED
     bases[ABSOLUTE] = 0
     bases[ARENA] = block
     if plan.long:
         watch = Watch(stack(Watch.record_bytes))
         watch.next_poll = 0
         watch.thread_state = C.PyEval_SaveThread()
-        finished = run_steps(plan, bases, watch if C.pthread_self() == PROCESS.main_thread else Watch(0))
+        outcome = run_steps(plan, bases, watch if C.pthread_self() == PROCESS.main_thread else Watch(0))
         C.PyEval_RestoreThread(watch.thread_state)
     else:
-        finished = run_steps(plan, bases, Watch(0))
+        outcome = run_steps(plan, bases, Watch(0))
     if block:
         release(block)
-    return finished
+    return outcome
 
 
 @routine
@@ -122,9 +123,12 @@ def run_steps(plan: Plan, bases: Words, watch: Watch) -> int:
             if step.size:
                 choice = Flag(pointers[0]).value if step.size == 1 else Words(pointers[0])[0]
             position = step.targets[step.last_target if choice < 0 else min(choice, step.last_target)]
+        elif step.action == CHECK:
+            if Words(pointers[0])[0]:
+                return ABANDONED
         elif watch and not step.quick:
             if not launch_in_slices(plan, step, pointers, scratch, watch):
-                return False
+                return RAISED
         elif step.threads == 1:
             call(step.kernel, pointers, 0, step.size, scratch)
         else:
@@ -133,8 +137,8 @@ def run_steps(plan: Plan, bases: Words, watch: Watch) -> int:
         if watch and unwatched >= STEPS_BETWEEN_CLOCKS:
             unwatched = 0
             if interrupted(watch, nanoseconds()):
-                return False
-    return True
+                return RAISED
+    return FINISHED
 
 
 @routine

@@ -14,6 +14,7 @@ from typing import Any
 import llvmlite
 import numpy as np
 
+from eqsat.errors import EqsatError
 from eqsat_codegen import store
 from eqsat_codegen.machine import Machine, host_machine
 from eqsat_codegen.native import jit
@@ -56,6 +57,12 @@ def runtime() -> Runtime:
         return _load()
 
 
+def load_runtime_if_cached() -> None:
+    with contextlib.suppress(EqsatError):  # emitting MLIR needs no native code
+        if store.read(_cache_key()):
+            runtime()
+
+
 def start_loading_runtime() -> None:
     """With an empty cache the runtime takes as long to compile as a program, so that goes on during saturation."""
 
@@ -72,13 +79,16 @@ def runtime_text(machine: Machine) -> str:
     return translate(_EXPORTS, machine)
 
 
+def _cache_key() -> str:
+    return f"runtime {host_machine().triple} {llvmlite.__version__} {sys.version} {_SOURCE}"
+
+
 def _object_code() -> bytes:
-    machine = dataclasses.replace(host_machine(), cpu="", features="")
-    key = f"runtime {machine.triple} {llvmlite.__version__} {sys.version} {_SOURCE}"
-    code = store.read(key)
+    code = store.read(_cache_key())
     if code is None:
+        machine = dataclasses.replace(host_machine(), cpu="", features="")
         code = jit.compile_object(runtime_text(machine), machine, seat=-1)
-        store.write(key, code)
+        store.write(_cache_key(), code)
     return code
 
 
