@@ -69,10 +69,7 @@ class _Translation:
     def guard(self, read: Read) -> guards.Guard:
         value, children = read.value, self.children[read]
         if (source := read.expected if read.check == "alias" else read) in self.inputs:
-            if not children:
-                return self.inputs[source]
-            itself = guards.Part("getter", np.asarray, self.inputs[source])
-            return guards.Parts(np.ndarray, (itself, *map(self._part, children)))
+            return self._input(read, self.inputs[source])
         if value is MISSING:
             return guards.Same(guards.ABSENT)
         if read.check == "equal" and not children:
@@ -86,6 +83,12 @@ class _Translation:
         if is_pinned and not parts:
             return guards.Same(value)
         return guards.Parts(guards.Same(value) if is_pinned else type(value), tuple(parts))
+
+    def _input(self, read: Read, feeds: guards.Guard) -> guards.Guard:
+        parts = [self._part(child) for child in self.children[read]]
+        if read.check == "array" and not read.value.flags.writeable:  # `Array` alone would admit a writable one
+            parts.append(guards.Part("getter", operator.attrgetter("flags.writeable"), guards.Same(False)))
+        return guards.Parts(np.ndarray, (guards.Part("getter", np.asarray, feeds), *parts)) if parts else feeds
 
     def _container(self, read: Read) -> guards.Guard | None:
         """The cheaper guard for a container that was read whole."""

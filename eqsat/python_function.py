@@ -46,6 +46,7 @@ class PythonFunction(Optimized, Transparent):
         self._active: Specialisation | None = None  # the latest call's
         self._fallback: str | None = None  # why the latest call ran in NumPy, if it did
         self._has_warned = False
+        self._is_routed = False  # whether calls go straight to the active specialisation's native entry
         self._locks: dict[int, Any] = {}  # by process, because a forked child inherits a lock but not its holder
 
     def _dispatch(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -88,16 +89,23 @@ class PythonFunction(Optimized, Transparent):
     def _find(self, args: Args, kwargs: Keywords) -> tuple[Any, Any]:
         active = self._active
         if active is not None and (given := active.bind(args, kwargs)) is not None:
+            if not self._is_routed:
+                self._route(active.entry)
             return active, given
         for candidate in self.specialisations.newest_first():
             if candidate is not active and (given := candidate.bind(args, kwargs)) is not None:
                 self._activate(candidate)
+                self._route(None)  # rerouting is slow, so it waits for the same kind of call to come twice
                 return candidate, given
         return None, None
 
     def _activate(self, specialisation: Specialisation) -> None:
         self._active, self._fallback = self.specialisations.put(specialisation, specialisation), None
-        self.route_calls_to(specialisation.entry or self._dispatch)
+
+    def _route(self, entry: Callable[..., Any] | None) -> None:
+        if entry is not None or self._is_routed:
+            self._is_routed = entry is not None
+            self.route_calls_to(entry or self._dispatch)
 
     def _find_or_compile(self, args: Args, kwargs: Keywords) -> tuple[Any, Any]:
         if reason := self._declined.get(_kind(args, kwargs, rough=True)):
@@ -113,6 +121,7 @@ class PythonFunction(Optimized, Transparent):
                 self._decline(args, kwargs, refusal)
                 return None, None
             self._activate(found)
+            self._route(found.entry)
             return found, given
 
     def _compile(self, args: Args, kwargs: Keywords) -> tuple[Specialisation, Args]:
@@ -155,8 +164,7 @@ class PythonFunction(Optimized, Transparent):
         self._fall_back(self._declined.put(_kind(args, kwargs, rough=True), str(refusal)))
 
     def _fall_back(self, reason: str) -> None:
-        if self._fallback is None:
-            self.route_calls_to(self._dispatch)
+        self._route(None)
         self._active, self._fallback = None, reason
         self._warn(reason)
 
@@ -199,9 +207,7 @@ class PythonFunction(Optimized, Transparent):
     def report(self) -> Report:
         if self._fallback is not None:
             return Report(fallback=self._fallback)
-        # The displayed program would count a copy of each written array that the function also returns.
-        active = self._active
-        return active.compiled.report if active and active.compiled.source.writes else super().report
+        return self._active.report if self._active else super().report
 
     def explain(self) -> Any:
         return super().explain() if self._fallback is None else f"The function runs in NumPy: {self._fallback}"

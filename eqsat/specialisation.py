@@ -13,6 +13,7 @@ from eqsat.frontends.python.inputs import staged
 from eqsat.frontends.python.reads import binder
 from eqsat.native_entry import NotNativeError, call_guards, checker, input_guards, result_form
 from eqsat.options import Options
+from eqsat.report import Report
 from eqsat_codegen.native import guards
 
 _OVERLAP_EFFORT = 10_000  # candidate solutions that np.shares_memory may try
@@ -33,6 +34,7 @@ class Specialisation:
         self._displayed, self._recipe = traced.displayed, traced.recipe
         self._staged = [given.is_staged for given in traced.inputs]
         self._written = [number for number, _ in traced.program.writes]
+        self._reports_views = traced.has_views and not self._written
         self._run_any = self.compiled.run
         self._run: Callable[..., Any] = self._run_carefully
         self._are_apart: Callable[..., bool] = _unknown
@@ -60,6 +62,11 @@ class Specialisation:
         if self._displayed is self.compiled.source:
             return self.compiled
         return compile_program(self._displayed, self.compiled.options)
+
+    @property
+    def report(self) -> Report:
+        """Of the program that runs, unless views are missing from it. Beside writes, they would count as copies."""
+        return (self.displayed if self._reports_views else self.compiled).report
 
     def run(self, given: tuple[Any, ...]) -> Any:
         return self._recipe(self._run(*given[: len(self._staged)]), given)

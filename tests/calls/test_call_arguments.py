@@ -122,6 +122,19 @@ def test_a_read_only_array_is_read_but_not_written():
     frozen.flags.writeable = False
     with pytest.raises(ValueError, match="read-only"):
         clear(frozen)
+    tail = strict(lambda x: x[1:])
+    assert [tail(x).flags.writeable for x in (frozen, X, frozen)] == [False, True, False]
+
+
+def test_a_memory_map_is_an_ordinary_array(tmp_path):
+    mapped = np.memmap(tmp_path / "values", X.dtype, "w+", shape=X.shape)
+
+    @strict
+    def f(out, x):
+        out += x
+        return out * 2
+
+    assert_same([f(mapped, X), f(mapped, X), np.array(mapped)], [2 * X, 4 * X, 2 * X])
 
 
 @pytest.mark.parametrize("second", [lambda x: x[:6], lambda x: x[1:7], lambda x: x[5::-1], lambda x: x[6:]])

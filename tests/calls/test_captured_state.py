@@ -5,6 +5,7 @@ import types
 import numpy as np
 import pytest
 
+import eqsat
 from calls.call_checks import agrees, assert_same, compilations, strict
 
 X = np.arange(6.0) - 2
@@ -183,3 +184,24 @@ def test_a_captured_bound_method():
     fast = strict(lambda x: x * get("scale") + total())
     for options["scale"], table[0] in ((2, 0), (3, 0), (3, 7)):
         agrees(fast, X)
+
+
+def test_a_scipy_distribution_is_called_but_never_sampled():
+    norm = pytest.importorskip("scipy.stats").norm
+    fast = strict(lambda x, scale: norm.cdf(x * 2, scale=scale) + norm.pdf(x))
+    for scale in (1.0, 2.0):
+        agrees(fast, X, scale)
+    with pytest.raises(eqsat.UnsupportedError, match="random"):
+        strict(lambda x: x + norm.rvs(size=6))(X)
+
+
+def test_a_function_that_validates_its_arguments():
+    @strict
+    def f(x):
+        if not np.issubdtype(x.dtype, np.floating):
+            raise TypeError("floats only")
+        return x + sys.float_info.epsilon, x.dtype.type
+
+    agrees(f, X)
+    with pytest.raises(TypeError, match="floats only"):
+        f(np.arange(3))

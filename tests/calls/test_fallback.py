@@ -246,3 +246,11 @@ def test_tests_that_a_stand_in_would_answer_wrongly():
     for n in (1, 2, 3):
         agrees(fast, X, n)
     assert three_calls(lambda x: x.dtype.type is np.float64, X)[0] == [True] * 3
+
+
+def test_an_index_is_checked_on_each_call():
+    fast = strict(lambda x, positions: x[positions] * 2)
+    agrees(fast, X, np.array([5, -6]))
+    with pytest.raises(IndexError, match="6"):
+        fast(X, np.array([0, 6]))
+    agrees(fast, X, np.array([1, 2]))

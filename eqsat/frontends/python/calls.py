@@ -15,7 +15,7 @@ from eqsat.frontends.python import functions
 from eqsat.frontends.python.capture import Capture
 from eqsat.frontends.python.inputs import Input, Numbers, is_table
 from eqsat.frontends.python.reads import Read
-from eqsat.frontends.python.results import Recipe, Results
+from eqsat.frontends.python.results import Built, Output, Recipe, Results
 from eqsat.ir.nodes import Origin, Program
 from eqsat.limits import Limits
 
@@ -33,18 +33,15 @@ class TraceError(Exception):
 @dataclass(frozen=True)
 class TracedCall:
     program: Program
-    displayed: Program  # the same, but it also returns the views and arguments that need no computing
+    displayed: Program  # as the user wrote it: it raises its own errors, and returns the views and arguments too
     inputs: Sequence[Input]  # one for each parameter
     reads: Sequence[Read]
     given: Sequence[Read]  # the values that `recipe` refers to; the inputs come first
     distinct: Sequence[Read]  # no two of these may be one object
     recipe: Recipe
     handles_errors: bool  # the function may catch an error that the program raises
-    assumes: bool  # the program may raise AssumptionError
-
-    @property
-    def may_need_rerun(self) -> bool:
-        return self.assumes or (self.handles_errors and any(node.op == "call" for node in self.program.nodes))
+    may_need_rerun: bool  # the program may raise an error after which the function must run in NumPy
+    has_views: bool  # some results need no computing
 
 
 def trace_call(
@@ -99,14 +96,17 @@ def _attempt(capture: Capture, function: Any, args: tuple[Any, ...], kwargs: dic
         results = Results(capture, returned)
     code = list(capture.all_code())
     _require_faithful(capture, code)
+    has_views = len(results.arrays) > len(results.outputs)
     name = getattr(function, "__name__", "")
     program = replace(trace.finish(results.outputs), name=name if name.isidentifier() else "main")
-    displayed = program
-    if len(results.arrays) != len(results.outputs):
-        displayed = replace(trace.finish(results.arrays), name=program.name)
+    displayed = replace(trace.finish(results.arrays), name=program.name) if has_views else program
+    recipe, calls = results.recipe, [node for node in program.nodes if node.op == "call"]
+    if trace.checks and len(calls) == 1 and not program.writes:
+        program, recipe = _with_checks_last(program, recipe)
     distinct = capture.distinct_objects() if any(map(functions.compares_identities, code)) else []
     handles_errors = any(part.co_exceptiontable for part in code)
     assumes = any(check.error is AssumptionError for check in trace.checks)
+    may_need_rerun = assumes or (handles_errors and bool(calls))
     return TracedCall(
         program,
         displayed,
@@ -114,10 +114,25 @@ def _attempt(capture: Capture, function: Any, args: tuple[Any, ...], kwargs: dic
         capture.reads,
         results.given,
         distinct,
-        results.recipe,
+        recipe,
         handles_errors,
-        assumes,
+        may_need_rerun,
+        has_views,
     )
+
+
+def _with_checks_last(program: Program, recipe: Recipe) -> tuple[Program, Recipe]:
+    """With nothing to undo, a program can return what its checks found, and so needs no call into Python midway."""
+    (check,) = program.effects
+    raise_first = check.attr.detail.function
+    findings = [Output(len(program.results) + k, Flavour.SCALAR) for k in range(len(check.args))]
+
+    def checked(parts: list[Any]) -> Any:
+        result = parts.pop()
+        raise_first(*parts)
+        return result
+
+    return replace(program, results=program.results + check.args, effects=()), Built(checked, (*findings, recipe))
 
 
 def _require_faithful(capture: Capture, code: Sequence[CodeType]) -> None:

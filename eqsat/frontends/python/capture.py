@@ -15,6 +15,7 @@ from eqsat.frontends.numpy.conversion import lift
 from eqsat.frontends.numpy.refusals import Untraceable
 from eqsat.frontends.numpy.trace import Trace
 from eqsat.frontends.python import classes, containers, functions, inputs
+from eqsat.frontends.python.distributions import distribution_stand_in
 from eqsat.frontends.python.foreign import Foreign, foreign, is_foreign_module, is_plain, is_pure
 from eqsat.frontends.python.introspection import introspection
 from eqsat.frontends.python.reads import MISSING, Read, fetch
@@ -163,7 +164,7 @@ class Capture:
             return self._introspection[id(value)]
         if (traced_version := numpy_api.stand_in(value)) is not None:
             return traced_version
-        return value if callable(value) and is_pure(value) else None
+        return value if callable(value) and is_pure(value) else distribution_stand_in(value)
 
     def _array(self, read: Read) -> Any:
         array = read.value
@@ -189,7 +190,7 @@ class Capture:
         if len(real) > MAX_CONTAINER_ITEMS:
             read.expect("type")
             return Foreign(f"it uses a {type(real).__name__} of over {MAX_CONTAINER_ITEMS} items", "use an array")
-        if not is_list and not all(map(self._is_own_stand_in, real)):
+        if not is_list and not all(map(self._equals_its_stand_in, real)):
             read.expect("type")
             return Foreign(f"it uses {what}, with keys that are not plain values", MOVE_IT_OUT)
         read.expect("sized")
@@ -203,8 +204,8 @@ class Capture:
         self.watch(container, what)
         return container
 
-    def _is_own_stand_in(self, key: Any) -> bool:
-        return is_plain(key) or (isinstance(key, type) and self._trusted(key) is key)
+    def _equals_its_stand_in(self, key: Any) -> bool:
+        return is_plain(key) or (isinstance(key, type) and self._trusted(key) == key)
 
     def _composed_callable(self, read: Read) -> Any:
         """A callable that is made of other values, and that Python makes anew on each use."""

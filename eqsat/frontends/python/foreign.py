@@ -27,6 +27,7 @@ _PURE_TYPES = (types.SimpleNamespace, types.NoneType, types.FunctionType, types.
 
 _PLAIN_TYPES = {bool, int, float, complex, str, bytes, range, types.NoneType, types.EllipsisType}
 _PLAIN_TYPES |= {types.NotImplementedType, object, types.GenericAlias, types.UnionType, np.finfo, np.iinfo}
+_PLAIN_TYPES |= {type(sys.float_info), type(sys.version_info)}
 _PLAIN_NAMES = {"fractions.Fraction", "re.Pattern", "_collections._tuplegetter", "collections._tuplegetter"}
 
 
@@ -72,7 +73,9 @@ def _is_plain_enum(kind: Any) -> bool:
 
 def is_pure(function: Any) -> bool:
     """Whether a foreign function or class has no state of its own and no side effect."""
-    if isinstance(function, type) and (issubclass(function, BaseException) or function in _PURE_TYPES):
+    if isinstance(function, type) and (
+        issubclass(function, BaseException | np.generic | np.dtype) or function in _PURE_TYPES
+    ):
         return True
     if isinstance(function, operator.attrgetter | operator.itemgetter):
         return is_plain(function.__reduce__()[1])
@@ -113,15 +116,22 @@ for _name in _PROTOCOLS.split() + [side + symbol for symbol in _OPERATORS.split(
 
 
 def foreign(value: Any) -> Foreign:
-    """A stand-in whose refusal names the value."""
+    return Foreign(*_objection(value))
+
+
+def refusal_to_use(value: Any) -> Untraceable:
+    return Untraceable(*_objection(value))
+
+
+def _objection(value: Any) -> tuple[str, str]:
+    """The reason, which names the value, and the advice."""
     kind = type(value)
     if issubclass(kind, np.ndarray):
-        what = f"an array of dtype {value.dtype}" if kind is np.ndarray else f"a {kind.__name__}"
-        return Foreign(f"it uses {what}", "pass a plain ndarray of numbers")
-    owner = value.__self__ if kind in (types.BuiltinMethodType, types.MethodType) else value
-    named = issubclass(kind, type | types.FunctionType | types.BuiltinMethodType | types.MethodType)
-    name = value.__qualname__ if named else f"a {kind.__qualname__}"
-    if "random" in f"{type(owner).__module__} {value.__module__ if named else ''}":
-        return Foreign(f"it draws random numbers, with {name}", "draw them outside, and pass them as an argument")
-    reason = f"it uses {name}, which eqsat cannot trace and does not know to be free of side effects"
-    return Foreign(reason, MOVE_IT_OUT)
+        what = f"of dtype {value.dtype}" if kind is np.ndarray else f"of the subclass {kind.__name__}"
+        return f"it uses an array {what}", "pass a plain ndarray of numbers"
+    is_named = issubclass(kind, type) or inspect.isroutine(value)
+    name = getattr(value, "__qualname__", kind.__name__) if is_named else f"an instance of {kind.__qualname__}"
+    home = f"{getattr(value, '__module__', '')} {type(getattr(value, '__self__', '')).__module__}" if is_named else ""
+    if "random" in home + kind.__module__ or name.endswith(".rvs"):
+        return f"it draws random numbers, with {name}", "draw them outside, and pass them as an argument"
+    return f"it uses {name}, which eqsat cannot trace and does not know to be free of side effects", MOVE_IT_OUT

@@ -15,7 +15,7 @@ from eqsat.frontends.numpy.refusals import Untraceable
 from eqsat.frontends.numpy.trace import Flavour, Placement, Traced
 from eqsat.frontends.python import classes
 from eqsat.frontends.python.capture import Capture
-from eqsat.frontends.python.foreign import is_plain
+from eqsat.frontends.python.foreign import is_plain, is_pure
 from eqsat.frontends.python.reads import Read
 
 Values = Sequence[Any]
@@ -102,6 +102,8 @@ class Results:
             return self._array(self.arrays[-1])
         if is_plain(value) and kind is not tuple and not (kind is str and "<traced " in value):
             return Fixed(value)
+        if kind is type and is_pure(value):
+            return Fixed(value)
         if kind in (tuple, list) or (kind is set and all(map(is_plain, value))):
             return self._built(kind, value)
         if kind in (dict, collections.OrderedDict) and is_plain(keys := tuple(value)):
@@ -111,7 +113,7 @@ class Results:
         if issubclass(kind, tuple) and hasattr(kind, "_make") and kind.__module__.startswith("numpy"):
             return self._built(kind._make, value)
         advice = "return arrays and numbers, in tuples, lists, dicts or dataclasses"
-        raise Untraceable(f"it returns a {kind.__name__} that was made during the call", advice)
+        raise Untraceable(f"it returns an instance of {kind.__name__} that eqsat cannot make", advice)
 
     def _built(self, make: Callable[[list[Any]], Any], parts: Any) -> Built:
         return Built(make, tuple(map(self._recipe, parts)))
