@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import Any
 
 
 class EqsatError(Exception):
@@ -23,7 +24,9 @@ class LimitError(EqsatError):
 class UnsoundRuleError(EqsatError):
     """A rewrite rule changes the meaning of a program."""
 
-    counterexample: object = None
+    def __init__(self, message: str, counterexample: Any = None) -> None:
+        super().__init__(message if counterexample is None else f"{message}\n\n{counterexample}")
+        self.counterexample = counterexample
 
 
 class FallbackWarning(UserWarning):

@@ -116,3 +116,7 @@ class Optimized:
     def why_not(self, rule: Any) -> Any:
         """Why the chosen program does not use a rule."""
         return importlib.import_module("eqsat.explain").why_not(self.current(), rule)
+
+    def picture(self) -> Any:
+        """The program before and after, and the e-graph: to show in a notebook, or to `save` as HTML or SVG."""
+        return importlib.import_module("eqsat.explain").picture(self.current())

@@ -21,6 +21,7 @@ from eqsat_extract.pricing import Pricing
 from eqsat_extract.problem import Extraction, Selection
 from eqsat_extract.validate import validate
 from eqsat_rules import resolve
+from eqsat_rules.authoring.verifier import require_sound
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,7 @@ def saturate(program: Program, options: Options) -> Saturated:
         program = program.transformed(with_regions_optimized)
     start = time.perf_counter()
     graph, report = saturation.saturate(program, rules, options.limits)
+    require_sound([rule for rule in rules if rule.name in report.fired], program)
     report.seconds["saturate"] = time.perf_counter() - start
     for choice in inner.values():
         _add_to(report, choice.report)
@@ -94,7 +96,7 @@ def _add_to(report: Report, region: Report) -> None:
     report.cost += region.cost
     report.input_cost += region.input_cost
     if region.stop_reason != "saturated":
-        report.stop_reason = region.stop_reason
+        report.stop_reason, report.fastest_growing = region.stop_reason, region.fastest_growing
     for stage, seconds in region.seconds.items():
         report.seconds[stage] = report.seconds.get(stage, 0) + seconds
     for name, activity in region.rules.items():

@@ -16,6 +16,7 @@ class Report:
     cost: float = 0.0
     input_cost: float = 0.0
     stop_reason: str = "saturated"  # or "node limit", "iteration limit" or "time limit"
+    fastest_growing: str | None = None  # the rule that had made the most nodes when a limit was first reached
     rules: dict[str, RuleActivity] = field(default_factory=dict)
     growth: list[int] = field(default_factory=list)  # the e-graph's nodes after each iteration
     seconds: dict[str, float] = field(default_factory=dict)  # by stage

@@ -7,6 +7,7 @@ import collections
 import itertools
 import linecache
 import os
+import pickle
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -14,7 +15,8 @@ from typing import Any
 from eqsat.errors import UnsupportedError
 from eqsat.ir.access import VIEWS
 from eqsat.ir.maps import IndexMap
-from eqsat.ir.nodes import Node, Origin, Program, topological
+from eqsat.ir.mlir_notes import BindExtent, ExtentValue
+from eqsat.ir.nodes import Callee, Node, Origin, Program, topological
 from eqsat.ir.scalar_ops import ARG_REDUCTIONS, accumulator_dtype, neutral_element
 from eqsat.ir.types import BF16, F32, Shape, Symbol, from_bits, kind
 from eqsat.ir.unfuse import unfuse
@@ -27,10 +29,10 @@ _SPELLED_ELEMENTS = 32
 # What a module needs at its top, by the text that shows the need.
 _PREAMBLE = {
     "base64.": "import base64",
+    "pickle.": "import pickle",
     "ml_dtypes.": "import ml_dtypes",
     "np.": "import numpy as np",
     "evaluate(": "from eqsat.ir.scalar_ops import evaluate  # the ops that NumPy has no function for",
-    "OPAQUE[": "\nOPAQUE = {}  # fill in: each opaque call's function, from its operands to a list of its results",
     "window(": """
 
 def window(x, starts, sizes):
@@ -59,9 +61,27 @@ def emit(program: Program, *, lines: bool = False, abridged: bool = False) -> st
     return "\n".join(top) + "\n\n\n" + body
 
 
+def outline(node: Node, depth: int = 3) -> str:
+    """The top of a term on one line, with `...` for what lies deeper."""
+    near = {node}
+    for _ in range(depth - 1):
+        near |= {arg for user in near for arg in user.args if arg.op not in ("result", "generic", "generic_update")}
+    near |= {arg for user in near for arg in user.args if arg.op == "splat"}
+    function = _Function(_Module(lines=False, abridged=True), Program((), ()))
+    for leaf in {arg for user in near for arg in user.args}:
+        is_param = leaf.op == "param"
+        function.texts[leaf] = Text(f"arg{leaf.attr.number}", leaf.shape) if is_param else Text("...", leaf.shape, 0)
+    function.write(topological([node], lambda other: other not in near), [node], in_kernel=True)
+    return "; ".join([*function.statements, function.texts[node].code])
+
+
 def comment(words: str) -> str:
     """Text that stays a comment, whatever it holds."""
     return "# " + "".join(letter if letter.isprintable() else " " for letter in words)
+
+
+def _bytes_code(data: bytes) -> str:
+    return f'base64.b64decode("{base64.b64encode(data).decode()}")'
 
 
 def _user_line(origin: Origin) -> str:
@@ -82,6 +102,18 @@ class _Module:
         self.functions.append(_Function(self, program).written(name))
         return name
 
+    def callee(self, callee: Callee) -> str:
+        """An opaque call has a name for people, which must not become code. So its function goes in pickled."""
+        if callee not in self.callees:
+            name = self.callees[callee] = f"call{len(self.callees)}"
+            try:
+                data = None if self.abridged or callee.function is None else pickle.dumps(callee.function)
+            except (pickle.PicklingError, AttributeError, TypeError):
+                data = None
+            self.constants.append(comment(callee.name) + ("" if data or self.abridged else ", which you must supply"))
+            self.constants.append(f"{name} = {f'pickle.loads({_bytes_code(data)})' if data else '...'}")
+        return self.callees[callee]
+
     def constant(self, node: Node) -> str:
         name, array = f"c{len(self.constants)}", node.attr.array
         if array.size <= _SPELLED_ELEMENTS:
@@ -89,8 +121,7 @@ class _Module:
         elif self.abridged:
             value = f"...  # {node.type}"
         else:
-            data = base64.b64encode(array.tobytes()).decode()
-            value = f'np.frombuffer(base64.b64decode("{data}"), {dtype_code(node.dtype)}).reshape({node.shape})'
+            value = f"np.frombuffer({_bytes_code(array.tobytes())}, {dtype_code(node.dtype)}).reshape({node.shape})"
         self.constants.append(f"{name} = {value}")
         return name
 
@@ -375,9 +406,13 @@ class _Function:
         return Text(self.assigned(f"{{{table}}}.get(int({selector}), {last})({', '.join(operands)})"), node.shape)
 
     def _call(self, node: Node) -> Text:
-        callee, names = node.attr.detail, self.module.callees
-        key = names.setdefault(callee, f"{callee.name} {len(names)}")
-        return Text(self.assigned(f"OPAQUE[{key!a}]({', '.join(self.operands(node.args))})"), node.shape)
+        callee, operands = node.attr.detail, self.operands(node.args)
+        if type(callee.source) is BindExtent:
+            self.extents[callee.source.symbol] = self.assigned(f"int({operands[0]})")
+            return Text("None", node.shape)
+        if type(callee.source) is ExtentValue:
+            return Text(f"[np.int64({self.extents[callee.source.symbol]})]", node.shape)
+        return Text(self.assigned(f"{self.module.callee(callee)}({', '.join(operands)})"), node.shape)
 
     def _result(self, node: Node) -> Text:
         return Text(f"{self.texts[node.args[0]].code}[{node.attr}]", node.shape)

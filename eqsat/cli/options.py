@@ -1,6 +1,7 @@
 """The options that every optimizing subcommand takes."""
 
 import argparse
+from typing import Any
 
 from eqsat.limits import Limits
 from eqsat.options import Options
@@ -21,7 +22,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         type=comma_separated,
         action="extend",
         metavar="A,B",
-        help="rule sets and rules; an empty string for none (default: default)",
+        help="sets, rules and .py files of rules; files alone add to the default; an empty string for none",
     )
     group.add_argument("--cost", default=defaults.cost, metavar="NAME", help="the cost model (default: %(default)s)")
     group.add_argument(
@@ -37,12 +38,27 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 def parse_options(arguments: argparse.Namespace) -> Options:
     return Options(
-        rules=Options().rules if arguments.rules is None else tuple(arguments.rules),
+        rules=load_rules(_with_default(arguments.rules)),
         cost=arguments.cost,
         extractor=arguments.extractor,
         fast_math=arguments.fast_math,
         limits=Limits(**{name: getattr(arguments, f"max_{name}") for name in _LIMITS}),
     )
+
+
+def _with_default(names: list[str] | None) -> list[str]:
+    if names is None or (names and all(name.endswith(".py") for name in names)):
+        return [*Options().rules, *(names or ())]
+    return names
+
+
+def load_rules(names: list[str]) -> tuple[Any, ...]:
+    """The names, with the rules of each Python file in its place."""
+    if not any(name.endswith(".py") for name in names):
+        return tuple(names)
+    from eqsat_rules.authoring.rule_files import rules_in
+
+    return tuple(item for name in dict.fromkeys(names) for item in (rules_in(name) if name.endswith(".py") else [name]))
 
 
 def comma_separated(text: str) -> list[str]:

@@ -60,9 +60,14 @@ class _Run:
             ("time limit", time.perf_counter() >= self.deadline),
         ):
             if reached:
-                self.report.stop_reason = reason
+                self._stop(reason)
                 return False
         return True
+
+    def _stop(self, reason: str) -> None:
+        report = self.report
+        busiest = max(report.fired, key=lambda name: report.rules[name].new_nodes, default=None)
+        report.stop_reason, report.fastest_growing = reason, report.fastest_growing or busiest
 
     def _rewrite_tensors(self) -> None:
         tensors, rules = self.tensors, self.tensor_rules
@@ -73,7 +78,7 @@ class _Run:
         while (rules or in_egglog) and self._may_go_on(iterations):
             room = budget - self.report.growth[-1]
             if room <= 0:
-                self.report.stop_reason = "node limit"
+                self._stop("node limit")
                 rules, in_egglog = [rule for rule in rules if rule.terminates], False
             changed = self._apply(rules, seen, room)
             if in_egglog:

@@ -1,5 +1,6 @@
 """The rewrite rules, a file for each set."""
 
+import copy
 import importlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -35,9 +36,20 @@ def resolve(items: Iterable[Any]) -> tuple[Rule, ...]:
     found: dict[str, Rule] = {}
     for position, item in enumerate(items):
         for rule in _rules_of(item, position):
-            if found.setdefault(rule.name, rule) is not rule:
+            if (other := found.setdefault(rule.name, rule)) is rule:
+                continue
+            if is_built_in(other) == is_built_in(rule):
                 raise ProgramError(f"two different rules are named {rule.name!r}")
+            # The user's rule keeps its name, so that a new built-in rule can never break a program.
+            ours, found[rule.name] = (other, rule) if is_built_in(other) else (rule, other)
+            renamed = copy.copy(ours)
+            vars(renamed).update(name=f"eqsat.{ours.name}")
+            found.setdefault(renamed.name, renamed)
     return tuple(found.values())
+
+
+def is_built_in(rule: Rule) -> bool:
+    return rule.name.startswith("eqsat.") or any(rule is known for known in SETS["default"])
 
 
 def _rules_of(item: Any, position: int) -> tuple[Rule, ...]:

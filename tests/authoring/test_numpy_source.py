@@ -156,5 +156,5 @@ def test_names_and_lines_stay_text():
     program = Program((x,), (value,), name=hostile)
     assert not any(isinstance(node, ast.Raise) for node in ast.walk(ast.parse(emit(program, lines=True))))
     module = load(program, lines=True)
-    module["OPAQUE"][f"{hostile} 0"] = lambda x: [x + 1]
+    module["call0"] = lambda x: [x + 1]
     assert module["main"](np.ones(2)).tolist() == [-2, -2]

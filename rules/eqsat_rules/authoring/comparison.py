@@ -35,6 +35,11 @@ class Standard(NamedTuple):
     rtol: float = 0.0
     atol: float = 0.0
 
+    def __str__(self) -> str:
+        if self.rtol or self.atol:
+            return f"to rtol={self.rtol:g}, atol={self.atol:g}"
+        return "over the reals" if self.over_reals else "exact"
+
 
 class Outcome(NamedTuple):
     wrong: Array  # for each element
@@ -120,8 +125,7 @@ class Comparison:
         if self.standard.over_reals:
             radius += self._reach(self._replacement, inputs, got, nudge, got)[1]
             radius += (self.standard.atol + self.standard.rtol * np.abs(expected)) / 2
-            if self._run(self._replacement, inputs)[1]:
-                allowed |= ~np.isfinite(got)
+            allowed = allowed | self._run(self._replacement, inputs)[1]
         return allowed | ((radius > 0) & (np.abs(got - expected) <= 2 * radius))
 
     def _reach(self, side: list[Node], inputs: Sequence[Array], base: Array, nudge: Nudge, got: Array) -> Any:
@@ -139,8 +143,9 @@ class Comparison:
         return allowed, radius
 
     def _run(self, side: list[Node], inputs: Sequence[Array], nudge: Nudge | None = None, signs: Any = 1) -> Any:
-        """The value, and whether an op over the reals left the range of a float."""
-        values, left_range = dict(zip(self.params, inputs)), False
+        """The value, and where an op over the reals left the range of a float."""
+        values = dict(zip(self.params, inputs))
+        left_range: Any = False
         for node in side:
             if node.op == "param":
                 continue
@@ -149,8 +154,11 @@ class Comparison:
             if node.op == "dot" and kind(node.dtype) in "fc":
                 value = value + node.dtype.type(0)  # BLAS's routines disagree about starting from 0.0
             if self.standard.over_reals and kind(node.dtype) in "fc" and args:
-                overflows = key_of(node) not in _POLES and np.isinf(value).any()
-                left_range = left_range or overflows or (key_of(node) in ("exp", "exp2") and not np.all(value))
+                overflows = np.isinf(value) & (key_of(node) not in _POLES)
+                if node.op == "pointwise":  # an infinity that is only passed on came from a pole
+                    overflows = overflows & (sum(np.isinf(arg) for arg in args) == 0)
+                leaves = overflows | ((value == 0) & (key_of(node) in ("exp", "exp2")))
+                left_range = left_range | (leaves if self.flat else leaves.any())
                 if side is self._pattern:
                     value = np.where(np.isinf(value), np.nan, value)
             if nudge is not None and node not in self._shared and isinstance(value, Array | np.generic):

@@ -13,11 +13,11 @@ import numpy as np
 from eqsat.egraph.rules import TensorGraph, TensorRule
 from eqsat.errors import ProgramError, UnsoundRuleError
 from eqsat.ir.nodes import Node, substitute
-from eqsat.ir.types import BOOL, NATIVE_DTYPES, DType, TensorType, kind
+from eqsat.ir.types import BOOL, NATIVE_DTYPES, DType, TensorType, kind, nominal
 from eqsat_rules.authoring import source
 from eqsat_rules.authoring.definition import Declined, Definition, Instance
 from eqsat_rules.authoring.matching import Site
-from eqsat_rules.authoring.skeletons import Outline, key_of, outline
+from eqsat_rules.authoring.skeletons import IMPLICIT, Outline, key_of, outline
 from eqsat_rules.authoring.variables import (
     CONST,
     TENSOR,
@@ -77,16 +77,17 @@ class Direction:
         for skeleton in self.outline.skeletons.get(key_of(site.node), ()):
             for proposal in site.proposals(skeleton):
                 for reading in site.readings(self.written, proposal):
-                    if reading in seen:
+                    if reading in seen and not self.outline.converts:
                         break
                     binding = _binding(reading)
                     if guarded and self.definition.failed_guard(binding) is not None:
                         continue
                     instance = self._instance(binding)
-                    if isinstance(instance, Instance) and site.holds(instance, reading):
+                    if isinstance(instance, Instance) and reading not in seen and site.holds(instance, reading):
                         seen.add(reading)
                         yield Match(reading, binding, instance)
-                        break
+                        if not self.outline.converts:
+                            break
 
     def miss(self, site: Site) -> Miss | None:
         """Why there is no match at a node, or None if its op is not the pattern's."""
@@ -98,14 +99,16 @@ class Direction:
                 return Miss(np.inf, f"the dtype of {guard.name} must be one of {allowed}, but {bound}")
             if guard is not None:
                 return Miss(np.inf, f"the guard `{source.guard_name(guard)}` is false for {bound}")
-        for proposal in (proposal for skeleton in skeletons for proposal in site.proposals(skeleton)):
+        if not skeletons or (key_of(site.node) != self.outline.root and key_of(site.node) not in IMPLICIT):
+            return None
+        for proposal in site.proposals(skeletons[0]):
             for reading in site.readings(definition, proposal):
                 bound = definition.describe(_binding(reading))
                 if isinstance(self._instance(_binding(reading)), Declined):
                     return Miss(np.inf, f"the rule returns None for {bound}")
                 return Miss(1e9, f"the ops agree, but a literal, an axis or a type does not, with {bound}")
-        count, words = max((site.likeness(skeleton) for skeleton in skeletons), default=(None, ""))
-        return None if count is None else Miss(count, words or "a variable would have to be two different tensors")
+        count, words = site.likeness(skeletons[0])
+        return Miss(count, words or "a variable would have to be two different tensors")
 
     def verify(self, seed: int) -> Verdict:
         from eqsat_rules.authoring.verification import Search
@@ -122,9 +125,7 @@ class Direction:
         search = Search(self.definition, self.outline.conditions)
         found = (search.only(binding) if is_familiar else search.like(binding)).counterexample
         if found is not None:
-            error = UnsoundRuleError(f"{self.definition.place()}: rule {self.definition.name} is unsound:\n\n{found}")
-            error.counterexample = found
-            raise error
+            raise UnsoundRuleError(f"{self.definition.place()}: rule {self.definition.name} is unsound:", found)
         self._verified |= {binding, _ranks(binding)}
 
 
@@ -133,8 +134,8 @@ def _binding(reading: tuple[Any, ...]) -> Binding:
 
 
 def _ranks(binding: Binding) -> Binding:
-    """A binding without its extents, but for which of them are 1."""
-    return tuple((x.dtype, *(n == 1 for n in x.shape)) if type(x) is TensorType else x for x in binding)
+    """A binding without its extents, but for which of them are 0 or 1."""
+    return tuple((x.dtype, *(min(n, 2) for n in nominal(x.shape))) if type(x) is TensorType else x for x in binding)
 
 
 class PatternRule(TensorRule):

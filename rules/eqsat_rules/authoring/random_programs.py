@@ -9,6 +9,7 @@ import numpy as np
 
 from eqsat.errors import ProgramError
 from eqsat.ir import build, maps
+from eqsat.ir.lowering import lowered
 from eqsat.ir.maps import IndexMap
 from eqsat.ir.nodes import Node, Program
 from eqsat.ir.types import BOOL, F16, F32, F64, I32, I64, DType, Shape
@@ -36,7 +37,7 @@ class _Builder:
         steps: list[Callable[[Node], Node]] = [self.unary, self.binary, self.binary, self.select, self.cast]
         steps += [self.transpose, self.broadcast, self.reshape, self.reverse, self.slice, self.slice, self.diagonal]
         steps += [self.concat, self.stack, self.extract, self.pad, self.update, self.window, self.take]
-        steps += [self.reduce, self.reduce, self.dot, self.dot, self.scan]
+        steps += [self.reduce, self.reduce, self.dot, self.dot, self.scan, self.kernel]
         favourites = rng.sample(steps, 3)
         for _ in range(rng.randint(3, 7)):
             operand = self.values[-1] if rng.random() < 0.8 else rng.choice(self.values)
@@ -135,6 +136,7 @@ class _Builder:
         return build.batch_concat([x, *(self.other(*x.type) for _ in range(self.rng.randrange(3)))])
 
     def extract(self, x: Node) -> Node:
+        x = self.stack(x) if self.rng.random() < 0.3 else x
         return build.batch_extract(x, self.rng.randrange(x.shape[0]))
 
     def pad(self, x: Node) -> Node:
@@ -166,6 +168,10 @@ class _Builder:
         if rng.random() < 0.5:
             return build.dot(self.other(x.dtype, (*free, x.shape[0])), x, build.DotAxes((), (), (len(free),), (0,)))
         return build.dot(x, self.other(x.dtype, (x.shape[-1], *free)), build.DotAxes((), (), (x.rank - 1,), (0,)))
+
+    def kernel(self, x: Node) -> Node:
+        """A generic, as linalg input has."""
+        return lowered(self.rng.choice((self.binary, self.reduce, self.transpose, self.dot, self.update))(x))
 
     def scan(self, x: Node) -> Node:
         return build.scan("add", x, self.axis(x))

@@ -27,6 +27,10 @@ _ALIKE = (
     (0, 0), (3, 3), (4, 4), (6, 8), (8, 8), (2, 2, 2), (2, 3, 4), (3, 3, 3), (2, 1, 3), (2, 0, 3), (2, 3, 3),
     (2, 2, 2, 2), (2, 3, 4, 5), (3, 1, 2, 2), (2, 3, 0, 2),
 )  # fmt: skip
+_UNLIKE = (
+    ((2,), ()), ((2,), (1,)), ((2,), (0,)), ((2,), (3,)), ((2, 2), ()), ((2, 2), (2,)), ((2, 3), (2, 1)),
+    ((2, 2), (1, 2)), ((2, 2), (0, 2)), ((2, 2), (2, 0)), ((2, 2, 2), (2, 2)), ((2, 2, 2), (2,)),
+)  # fmt: skip
 _MAX_EXTENT = 1 << 20
 
 
@@ -53,7 +57,7 @@ def shape_cases(definition: Definition, rng: random.Random) -> list[Shapes]:
     found = [(shape,) * count for shape in alike]
     if count == 1:
         return _smallest_first(found + [(_any_shape(rng),) for _ in range(20)])
-    for wide, narrow in (((2,), ()), ((2,), (1,)), ((2, 2), (2,)), ((2, 3), (2, 1)), ((2, 2, 2), (2, 2))):
+    for wide, narrow in _UNLIKE:
         for k, (one, rest) in itertools.product(range(count), ((wide, narrow), (narrow, wide))):
             found.append(tuple(one if j == k else rest for j in range(count)))
     for _ in range(12):
@@ -79,11 +83,11 @@ def _broadcastable(shape: Shape, rng: random.Random) -> Shape:
 
 
 def shapes_like(shapes: Shapes, extents: Sequence[int], rng: random.Random) -> list[Shapes]:
-    """Small shapes with the same ranks and unit axes, in which equal extents stay equal."""
-    distinct = sorted({n for shape in shapes for n in shape} - {1})
-    choices = [[n] * len(distinct) for n in (2, 3, 0)] + [[min(n, 8) for n in distinct]]
-    choices += [[rng.choice((0, 2, 2, 3, 3, 4, 5, *extents)) for _ in distinct] for _ in range(10)]
-    renamings = [{1: 1, **dict(zip(distinct, choice))} for choice in choices]
+    """Small shapes with the same ranks, unit axes and empty axes, in which equal extents stay equal."""
+    distinct = sorted({n for shape in shapes for n in shape} - {0, 1})
+    choices = [[n] * len(distinct) for n in (2, 3)] + [[min(n, 8) for n in distinct]]
+    choices += [[rng.choice((2, 2, 3, 3, 4, 5, *extents)) for _ in distinct] for _ in range(10)]
+    renamings = [{0: 0, 1: 1, **dict(zip(distinct, choice))} for choice in choices]
     found = [tuple(tuple(renaming[n] for n in shape) for shape in shapes) for renaming in renamings]
     return _smallest_first(case for case in found if elements(case) <= 1 << 14)
 
@@ -206,7 +210,7 @@ def trial_arrays(
     literals: Sequence[Any] = (),
 ) -> list[np.ndarray]:
     """Ordinary values show a wrong position or a wrong rounding; a few hard ones at a time show the rest."""
-    style = "whole" if trial == 0 else choices.choice(("moderate", "moderate", "spread", "whole"))
+    style = {0: "whole", 2: "spread"}.get(trial) or choices.choice(("moderate", "moderate", "spread", "whole"))
     share = 0.0 if trial == 0 or trial % 4 == 2 else choices.choice((0.2, 0.5, 1.0, 1.0))
     arrays = []
     for param in params:
@@ -239,7 +243,7 @@ def random_values(dtype: DType, count: int, style: str, rng: np.random.Generator
             values = np.frombuffer(rng.bytes(count * dtype.itemsize), dtype)
             return np.where(values == values, values, np.ones((), dtype))
         if style == "whole" or kind(dtype) != "f":
-            reach = 10 if style == "whole" else 100
+            reach = 10 if style == "whole" else 100 if style == "moderate" else 1 << 20
             return rng.integers(-reach * (kind(dtype) != "u"), reach, count).astype(dtype)
         scale = 10 ** rng.uniform(-6, 3, count) if style == "spread" else 3
         return (rng.standard_normal(count) * scale).astype(dtype)

@@ -41,7 +41,8 @@ class Outline:
     ops: frozenset[str]
     depth: int
     conditions: frozenset[int]  # the variables that are only ever tested for truth
-    example: Instance
+    converts: bool  # it casts, broadcasts or reshapes a variable itself, so a node may match in several ways
+    root: str  # the key of the op at the root, at ordinary types
 
 
 def key_of(node: Node) -> str:
@@ -92,7 +93,10 @@ def outline(definition: Definition) -> Outline:
         raise definition.malformed("the pattern is a bare variable, which would match everything")
     example = probes[0][1]
     found = {key: tuple(group) for key, group in skeletons.items()}
-    return Outline(found, frozenset(ops), depth + 1, _conditions(example), example)
+    conditions = _conditions(example)
+    numbers = {param for number, param in example.params.items() if number not in conditions}
+    converts = any(key_of(node) in IMPLICIT and node.args[0] in numbers for node in topological([example.pattern]))
+    return Outline(found, frozenset(ops), depth + 1, conditions, converts, next(iter(found)))
 
 
 def _probes(definition: Definition, failures: list[Failure]) -> Iterator[tuple[Binding, Instance]]:

@@ -26,11 +26,21 @@ def _functions(text: str) -> list[ast.FunctionDef | ast.Lambda]:
         return []
 
 
+def _text(function: Callable[..., Any]) -> str:
+    return "".join(linecache.getlines(function.__code__.co_filename, function.__globals__))
+
+
+def _spelled(function: Callable[..., Any], expression: ast.expr) -> str:
+    """As its author wrote it, if that is one line."""
+    is_one_line = expression.lineno == expression.end_lineno
+    return (is_one_line and ast.get_source_segment(_text(function), expression)) or ast.unparse(expression)
+
+
 def _syntax(function: Callable[..., Any]) -> Any:
     code = function.__code__
     found = [
         node
-        for node in _functions("".join(linecache.getlines(code.co_filename, function.__globals__)))
+        for node in _functions(_text(function))
         if getattr(node, "name", "<lambda>") == code.co_name
         and min(part.lineno for part in (node, *getattr(node, "decorator_list", ()))) == code.co_firstlineno
     ]
@@ -53,7 +63,7 @@ def written(function: Callable[..., Any]) -> Written | None:
     own |= {name.id for name in names if isinstance(name.ctx, ast.Store)}
     own |= vars(builtins).keys() - function.__globals__.keys() - set(function.__code__.co_freevars)
     is_alone = all(name.id in own or (name.id == "np" and function.__globals__.get("np") is np) for name in names)
-    pattern, replacement = map(ast.unparse, last.value.elts)
+    pattern, replacement = (_spelled(function, side) for side in last.value.elts)
     return Written(tuple(map(ast.unparse, steps)), (pattern, replacement), is_alone)
 
 

@@ -29,8 +29,8 @@ _SHRINK_STEPS = 120
 
 
 class _Refuted(Exception):
-    def __init__(self, counterexample: Counterexample) -> None:
-        self.counterexample = counterexample
+    def __init__(self, counterexample: Counterexample, binding: Binding) -> None:
+        self.counterexample, self.binding = counterexample, binding
 
 
 class Search:
@@ -41,6 +41,7 @@ class Search:
         self.cases = 0
         self._is_exhausted: dict[DTypes, bool] = {}
         self._points: dict[Any, float] = {}  # how many values each elementwise pair of terms has been tried on
+        self._typed: list[Shapes] = []  # the shapes at which the pattern is well typed, the smallest first
         self._instances: dict[Binding, Any] = {}
         self._raises: Counterexample | None = None  # kept back, as one with two values to compare is more telling
 
@@ -54,18 +55,31 @@ class Search:
 
     def only(self, binding: Binding) -> Verdict:
         """Try a match briefly at its own extents, for when one like it has passed."""
-        return self._conclude(lambda: self._try_own(binding, trials=2, is_alone=False))
+        return self._conclude(lambda: self._try_own(binding, trials=3, is_alone=False))
 
     def _conclude(self, search: Callable[[], None]) -> Verdict:
         try:
             search()
         except _Refuted as refuted:
-            return self._verdict(refuted.counterexample)
+            return self._verdict(self._at_smaller_shapes(refuted).counterexample)
         return self._verdict(self._raises)
+
+    def _at_smaller_shapes(self, found: _Refuted) -> _Refuted:
+        """A rare fault shows first among many elements. Now that it is known to be there, look harder at a few."""
+        size = samples.elements(self._shapes(found.binding))
+        smaller = [case for case in self._typed if 0 < samples.elements(case) < size and all(map(math.prod, case))]
+        self._points.clear()
+        try:
+            for shapes in smaller[:: max(1, len(smaller) // 10)]:
+                self._try(self._reshaped(found.binding, shapes), 60)
+        except _Refuted as refuted:
+            return refuted
+        return found
 
     def _like(self, binding: Binding) -> None:
         extents = samples.named_extents(self.definition)
-        for shapes in samples.shapes_like(self._shapes(binding), extents, self.choices):
+        self._typed = samples.shapes_like(self._shapes(binding), extents, self.choices)
+        for shapes in self._typed:
             self._try(self._reshaped(binding, shapes), 8 if self._is_exhausted else 100)
         if self._raises is None:
             self._try_own(binding, 8 if self._is_exhausted else 100, is_alone=not self._is_exhausted)
@@ -73,7 +87,7 @@ class Search:
     def _try_own(self, binding: Binding, trials: int, is_alone: bool) -> None:
         shapes = self._shapes(binding)
         size = max(samples.elements(shapes), 1)
-        trials = min(trials, max(2, _LARGE // 4 // size))
+        trials = min(trials, max(3, _LARGE // 4 // size))
         self._try(self._reshaped(binding, shapes), trials, values=size <= _LARGE or is_alone)
 
     def _shapes(self, binding: Binding) -> Shapes:
@@ -95,14 +109,16 @@ class Search:
         lead = next((dtypes for case, dtypes in starts if self._bindings(dtypes, case, 1)), None)
         if lead is None:
             return
-        typed = [case for case in shapes if self._try_some(lead, case, 3)]
+        typed = self._typed
+        for case in shapes:
+            typed += [case] * self._try_some(lead, case, 4)
         filled = [case for case in typed if min(map(math.prod, case)) > 0 and samples.elements(case) <= 4096] or typed
         roomy = [case for case in filled if min(map(math.prod, case)) > 1] or filled
         for case in roomy[:2] + roomy[len(roomy) // 2 :][:1]:
-            self._try_some(lead, case, 40)
+            self._try_some(lead, case, 80)
         for dtypes in alike:
             for case in dict.fromkeys([*roomy[:1], *self.choices.choices(roomy, k=2), *self.choices.choices(typed)]):
-                self._try_some(dtypes, case, 6, points=16384)
+                self._try_some(dtypes, case, 10, points=16384)
         for dtypes in mixed:
             self._try_some(dtypes, self.choices.choice(roomy[:8]), 3, draws=1)
         if self.definition.constants:
@@ -128,15 +144,14 @@ class Search:
         return found
 
     def _instance(self, binding: Binding) -> Instance | None:
-        """None where the pattern cannot match: it is ill typed, or has lost a variable."""
+        """None where the pattern is ill typed, or holds a constant in another dtype than the one that it binds."""
         if binding not in self._instances:
             instance = self.definition.instantiate(binding)
             self._instances[binding] = None
-            if isinstance(instance, Instance) and instance.pattern.args:
-                nodes = topological([instance.pattern])
-                literals = {Literal(node.dtype, node.attr) for node in nodes if node.op == "splat"}
-                has_all = set(instance.params.values()) <= set(nodes)
-                if has_all and all(binding[number] in literals for number in self.definition.constants):
+            if isinstance(instance, Instance):
+                splats = [node for node in topological([instance.pattern]) if node.op == "splat"]
+                literals = {Literal(node.dtype, node.attr) for node in splats}
+                if all(binding[number] in literals for number in self.definition.constants):
                     self._instances[binding] = instance
         return self._instances[binding]
 
@@ -160,7 +175,7 @@ class Search:
         self.cases += 1
         if replacement.type != pattern.type:
             reason = f"the pattern gives {pattern.type}, and the replacement {replacement.type}"
-            raise _Refuted(self._counterexample(binding, instance, ones, reason))
+            raise _Refuted(self._counterexample(binding, instance, ones, reason), binding)
         dtypes, flat = tuple(param.dtype for param in params), is_elementwise(pattern, replacement)
         if not pattern.type.size or not (values or flat):
             return
@@ -228,7 +243,7 @@ class Search:
         outcome = comparison.compare(inputs)
         if comparison.flat:
             inputs = [np.broadcast_to(x[0], param.shape) for x, param in zip(inputs, instance.params.values())]
-        raise _Refuted(self._counterexample(binding, instance, inputs, difference(outcome)))
+        raise _Refuted(self._counterexample(binding, instance, inputs, difference(outcome)), binding)
 
     def _simplified(self, instance: Instance, comparison: Comparison, inputs: list[Array]) -> list[Array]:
         """Put plain numbers wherever the rule still fails with them."""
@@ -268,10 +283,9 @@ class Search:
                 groups[is_exhausted].append(next(iter(numbers), BOOL).name)
         for is_exhausted, count in mixes.items():
             groups[is_exhausted] += [f"{count} mixes of dtypes"] * bool(count)
-        standard = "over the reals" if self.standard.over_reals else "exact"
-        if self.standard.rtol or self.standard.atol:
-            standard = f"to rtol={self.standard.rtol:g}, atol={self.standard.atol:g}"
-        return Verdict(self.definition.name, counterexample, self.cases, groups[True], groups[False], standard)
+        return Verdict(
+            self.definition.name, counterexample, self.cases, groups[True], groups[False], str(self.standard)
+        )
 
 
 def _crossed(axes: Sequence[Array]) -> list[Array]:

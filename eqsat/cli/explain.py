@@ -1,0 +1,58 @@
+"""`eqsat explain`: show a program before and after, and the rules between."""
+
+import argparse
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from eqsat.api import optimize
+from eqsat.cli.files import read_bytes, write_output
+from eqsat.cli.options import add_options, parse_options
+from eqsat.errors import ProgramError, unknown_name
+from eqsat.ir.types import NATIVE_DTYPES
+from eqsat_rules.authoring.rule_files import run_file
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", help="an MLIR file, - for standard input, or FILE.py:FUNCTION")
+    parser.add_argument(
+        "--arg", action="append", default=[], metavar="TYPE", help="the next argument's type, such as float32[64,3]"
+    )
+    parser.add_argument("--why-not", action="append", default=[], metavar="RULE", help="say why a rule is not used")
+    parser.add_argument("--picture", metavar="OUT", help="also draw the programs and the e-graph, as .html or .svg")
+    add_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    examples = map(_example, arguments.arg)
+    optimized = optimize(_target(arguments.file), *examples, **vars(parse_options(arguments)), strict=True)
+    if not arguments.arg and hasattr(optimized, "__wrapped__"):
+        raise ProgramError("give the type of each of the function's arguments with --arg, such as --arg float32[64,3]")
+    if arguments.picture:
+        write_output(arguments.picture, optimized.picture().text_for(arguments.picture))
+    print(*(map(optimized.why_not, arguments.why_not) if arguments.why_not else [optimized.explain()]), sep="\n\n")
+    return 0
+
+
+def _target(name: str) -> Any:
+    file, _, function = name.rpartition(":")
+    if name.endswith(".py"):
+        raise ProgramError(f"name the function, as in {name}:FUNCTION")
+    if not file.endswith(".py"):
+        return read_bytes(name) if name == "-" else Path(name)
+    functions = {key: value for key, value in run_file(file).items() if callable(value)}
+    if function not in functions:
+        raise unknown_name("function", function, functions)
+    return functions[function]
+
+
+def _example(text: str) -> np.ndarray:
+    """An array of that type. Tracing does not read its elements."""
+    found, dtypes = re.fullmatch(r"(\w+)\[((?:\d+,)*\d*)\]", text.replace(" ", "")), {d.name: d for d in NATIVE_DTYPES}
+    if found is None:
+        raise ProgramError(f"--arg takes a type such as float32[64,3], not {text!r}")
+    if found[1] not in dtypes:
+        raise unknown_name("dtype", found[1], dtypes)
+    return np.zeros([int(extent) for extent in found[2].split(",") if extent], dtypes[found[1]])
