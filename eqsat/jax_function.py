@@ -13,8 +13,6 @@ from eqsat.frontends.jax import Staged, from_numpy, is_key, stage, to_numpy
 from eqsat.optimized import Optimized
 from eqsat.options import Options
 
-Args, Keywords = tuple[Any, ...], dict[str, Any]
-
 
 class JaxFunction(Optimized):
     """The results are JAX arrays, unless all the arrays among the arguments are NumPy's."""
@@ -41,7 +39,7 @@ class JaxFunction(Optimized):
         _, compiled = self._find(self._flattened(args, kwargs)[1], args, kwargs)
         _ = compiled.run  # native code is made on first use
 
-    def _flattened(self, args: Args, kwargs: Keywords) -> tuple[list[Any], Hashable]:
+    def _flattened(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[list[Any], Hashable]:
         """The leaves of the arguments that are not static, and what a compilation for them depends on."""
         static: list[Any] = []
         if self._static:
@@ -55,7 +53,7 @@ class JaxFunction(Optimized):
         leaves, tree = jax.tree_util.tree_flatten((args, kwargs))
         return leaves, (tree, *map(_kind, leaves), *static, *_jax_settings())
 
-    def _find(self, key: Hashable, args: Args, kwargs: Keywords) -> tuple[Staged, Compiled]:
+    def _find(self, key: Hashable, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Staged, Compiled]:
         found = self.specialisations.get(key)
         if found is None:
             started = time.perf_counter()
@@ -76,7 +74,7 @@ def _jax_settings() -> tuple[Any, ...]:
     return config.jax_enable_x64, config.jax_default_prng_impl, config.jax_threefry_partitionable
 
 
-def _kind(leaf: Any) -> Hashable:
+def _kind(leaf: Any) -> object:
     if hasattr(leaf, "dtype"):
         return leaf.dtype, leaf.shape, getattr(leaf, "weak_type", False)
     return type(leaf)

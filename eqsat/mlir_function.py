@@ -85,9 +85,10 @@ class MlirFunction(Optimized):
         found = self.specialisations.get(key(self._fixed.get(types) or ()))
         if found is None:
             started = time.perf_counter()
+            fixed: tuple[int, ...] = ()
             if self._static:
                 self._module.check_arguments(self._name, arrays)
-                compiled, fixed = self._static, ()
+                compiled = self._static
             else:
                 program, fixed = self._module.specialised(self._name, arrays)
                 compiled = self._compile(program, started)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
+import jaxlib
 import numpy as np
 from jax.extend import core, source_info_util
 
@@ -12,13 +13,15 @@ from eqsat.errors import UnsupportedError
 from eqsat.frontends.mlir import read_module
 from eqsat.frontends.mlir.dialects import LOWERINGS
 from eqsat.frontends.mlir.indexing import scatter
+from eqsat.frontends.mlir.reader import Lowering
 from eqsat.frontends.mlir.terms import unchanged
 from eqsat.ir.nodes import Program
 from eqsat.limits import Limits
 
 _LARGEST_LITERAL = 64  # elements; a larger captured array becomes an argument
 
-_LOWERINGS = LOWERINGS | {
+_LOWERINGS: dict[str, Lowering] = {
+    **LOWERINGS,
     "sdy.sharding_constraint": unchanged,
     "stablehlo.scatter": functools.partial(scatter, drops_windows=True),  # as JAX documents
 }
@@ -104,4 +107,14 @@ def to_numpy(value: Any) -> np.ndarray:
 
 def from_numpy(array: np.ndarray) -> Any:
     """A JAX array on the same memory, if that is aligned as XLA needs."""
-    return jax.device_put(array) if array.dtype.kind == "V" else jax.dlpack.from_dlpack(array)
+    if array.dtype.kind == "V":
+        return jax.device_put(array)
+    try:  # what `from_dlpack` ends in, after checks that take several times as long
+        return jaxlib._jax.dlpack_managed_tensor_to_buffer(array.__dlpack__(), _cpu(), None, None)
+    except (AttributeError, TypeError):
+        return jax.dlpack.from_dlpack(array)
+
+
+@functools.cache
+def _cpu() -> Any:
+    return jax.local_devices(backend="cpu")[0]

@@ -142,7 +142,7 @@ def describe_kernel(op: str, attr: object, target: Source, sources: tuple[Source
         types = [source.type for source in sources[op == "scatter" :]]
         types += types[-1:] if op == "scatter" else operation.attr.results if op in ("fold", "call") else [target.type]
         static = all(is_static(type_.shape) for type_ in types)
-        flops = 4 * max(type_.size for type_ in types) if static else 0
+        flops = 4 * max((type_.size for type_ in types), default=0) if static else 0
         shapes = tuple(source.type.shape for source in sources)
         nodes = [CostNode(op, *target.type, flops, sum(type_.nbytes for type_ in types), shapes, None, "intermediate")]
         moved.append((-1, Source(TensorType(target.type.dtype, (nodes[0].bytes,)), "intermediate"), nodes[0]))

@@ -158,7 +158,8 @@ SAMPLES = {
         lambda a, b: tuple(np.array(row, bool) for row in ([1, 0, 0, 1], [0, 1, 1, 0], [1, 1, 1, 0], [0, 0, 1, 0])),
     ),
     "static slices": (
-        function("%x: <4x6xf32>, %s: f32", "<3xf32>, <4x6xf32>, <2x2x6xf32>, <48xf32>, <5x8xf32>, <2xf32>, <2x6xf32>", """
+        function("%x: <4x6xf32>, %s: f32",
+                 "<3xf32>, <4x6xf32>, <2x2x6xf32>, <48xf32>, <5x8xf32>, <2xf32>, <2x6xf32>", """
             %c1 = arith.constant 1 : index
             %c2 = arith.constant 2 : index
             %c0 = arith.constant 0 : index
@@ -189,7 +190,8 @@ SAMPLES = {
             %r3 = tensor.concat dim(0) %r0, %x : (<?x6xf32>, <?x6xf32>) -> <?x6xf32>
             %r4 = tensor.collapse_shape %r0 [[0, 1]] : <?x6xf32> into <?xf32>"""),
         (floats(5, 6), np.int64(1), np.int64(3)),
-        lambda x, i, n: (x[1:4], x[1, 1::3], assigned(x, np.s_[0, 1:4:2], x[1, 1::3]), np.vstack([x[1:4], x]), x[1:4].ravel()),
+        lambda x, i, n: (x[1:4], x[1, 1::3], assigned(x, np.s_[0, 1:4:2], x[1, 1::3]), np.vstack([x[1:4], x]),
+                         x[1:4].ravel()),
     ),
     "enzyme": (
         function("%a: <?xf32>, %b: <?xf32>, %s: f32", "<2x?xf32>, <?xf32>, f32", """

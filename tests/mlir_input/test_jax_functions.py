@@ -108,6 +108,7 @@ PROGRAMS = {
     "threefry halves": (random_bits(THREEFRY, (6,), np.uint16), STATE),
     "philox": (random_bits(PHILOX, (3, 5), np.uint32), STATE),
     "philox bytes": (random_bits(PHILOX, (3, 7), np.uint8), STATE),
+    "high product": (lax.mulhi, ints(-(1 << 31), 1 << 31, 9), ints(-(1 << 31), 1 << 31, 9)),
     "narrower bits": (lambda x: lax.bitcast_convert_type(x, np.int8), floats(3)),
     "wider bits": (lambda x: lax.bitcast_convert_type(x, np.int32), ints(-99, 99, 3, 2).astype(np.int16)),
 }

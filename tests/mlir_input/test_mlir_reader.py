@@ -6,13 +6,13 @@ import pickle
 import ml_dtypes
 import numpy as np
 import pytest
-from mlir_input.mlir_samples import SAMPLES, floats, function, spelled
 
 import eqsat
 from eqsat.frontends.mlir import read_module
 from eqsat.interpreter import interpret
 from eqsat.ir.mlir_notes import BindExtent, OpText, element_type
 from eqsat.ir.types import Symbol
+from mlir_input.mlir_samples import SAMPLES, floats, function, spelled
 
 ir = pytest.importorskip("iree.compiler.ir")
 
@@ -175,6 +175,11 @@ def test_calls_that_multiply_are_refused_quickly():
     )
     with pytest.raises(eqsat.LimitError, match="limit of 1000 ops"):
         eqsat.optimize(spelled(text), np.float32(1), limits={"ops": 1000})
+
+
+def test_an_op_with_no_operands_or_results_passes_through():
+    text = function("%x: <2xf32>", "<2xf32>", '"my.barrier"() : () -> ()\n%r0 = stablehlo.abs %x : <2xf32>')
+    assert '"my.barrier"()' in eqsat.optimize(text).emit("linalg")
 
 
 def test_the_entry_must_be_clear():

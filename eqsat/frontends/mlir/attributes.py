@@ -1,6 +1,7 @@
 """The values of printed attributes."""
 
 import ast
+import functools
 import math
 import re
 from collections.abc import Sequence
@@ -101,7 +102,7 @@ class AffineMap:
         outputs = outputs.replace("floordiv", "//").replace("ceildiv", "@").replace("mod", "%")
         self.results = [ast.parse(result, mode="eval").body for result in split(outputs[1:-1])]
 
-    @property
+    @functools.cached_property
     def dimensions(self) -> list[int | None]:
         """For each result, the number of the input that it is, if it is no more than that."""
         return [self.inputs.index(e.id) if isinstance(e, ast.Name) else None for e in self.results]
@@ -111,8 +112,9 @@ class AffineMap:
         return tuple(_index(result, named) for result in self.results)
 
 
-def affine_maps(text: str) -> list[AffineMap]:
-    return [AffineMap(entry) for entry in split(text[1:-1])]
+@functools.lru_cache(maxsize=256)
+def affine_maps(text: str) -> tuple[AffineMap, ...]:
+    return tuple(AffineMap(entry) for entry in split(text[1:-1]))
 
 
 def _index(expression: ast.expr, values: dict[str, Index]) -> Index:

@@ -7,10 +7,11 @@ from eqsat.frontends.mlir.parsing import parse
 from eqsat.frontends.mlir.reader import Lowering, Reader, require_static, result_dtype
 from eqsat.frontends.mlir.stablehlo import constant
 from eqsat.frontends.mlir.syntax import Block, Op
-from eqsat.frontends.mlir.terms import apply, filled
+from eqsat.frontends.mlir.terms import apply, filled, of_operands
+from eqsat.ir import build
 from eqsat.ir.mlir_notes import element_type
 from eqsat.ir.nodes import Node
-from eqsat.ir.types import kind
+from eqsat.ir.types import integer, kind, width
 
 # For real operands. Not sinh and cosh, whose definitions round several ULP away from the exact value.
 _SAME_NAME = "acos acosh asin asinh atan atanh erf erfc tan"
@@ -57,6 +58,16 @@ def _scalar(reader: Reader, op: Op, *operands: Node) -> Node | list[Node]:
     return reader.pointwise(_SCALAR_OPS[op.name], *operands)
 
 
+def _high_product(left: Node, right: Node) -> Node:
+    bits = width(left.dtype)
+    if bits > 32:
+        raise UnsupportedError("takes integers of up to 32 bits")
+    wide = integer(2 * bits, signed=kind(left.dtype) == "i")
+    return build.cast(
+        apply("shr_logical", apply("mul", build.cast(left, wide), build.cast(right, wide)), bits), left.dtype
+    )
+
+
 LOWERINGS: dict[str, Lowering] = {
     **dict.fromkeys(_SCALAR_OPS, _scalar),
     **{f"chlo.{name}": _defined for name in _DEFINED.split()},
@@ -64,4 +75,5 @@ LOWERINGS: dict[str, Lowering] = {
     "chlo.conj": lambda reader, op, x: apply("conj", x) if kind(x.dtype) == "c" else x,
     "chlo.constant": constant,
     "chlo.constant_like": lambda reader, op, x: filled(constant(reader, op), x.shape),
+    "chlo.mulhi": of_operands(_high_product),
 }

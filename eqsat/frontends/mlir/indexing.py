@@ -117,7 +117,7 @@ def _one_at_a_time(
     step, targets, places, rest = params[0], params[1 : 1 + count], params[1 + count], params[2 + count :]
     run = size // positions.type.size
     first = build.take(places, apply("div", step, run))
-    place = apply("add", first, apply("rem", step, run))
+    place = apply("add", apply("max", first, 0), apply("rem", step, run))
     old = [build.take(target, place) for target in targets]
     new = body.inlined([*old, *(build.take(x, step) for x in rest[:count]), *rest[count:]])
     written = [

@@ -22,7 +22,9 @@ _ANNOTATIONS = ("Sharding", "LayoutConstraint", "annotate_device_placement")
 def _call(reader: Reader, op: Op, operands: Sequence[Node], shapes: Sequence[Shape], *call: Any) -> list[Node]:
     """`call` is a function and its first arguments, which together name the callee."""
     settings = [sorting.fingerprint(x) if isinstance(x, Program) else str(x) for x in call[1:]]
-    return reader.opaque(op, operands, f"{call[0].__name__}({', '.join(settings)})", functools.partial(*call), shapes)
+    return reader.opaque(
+        op, operands, f"{call[0].__name__}({', '.join(settings)})", functools.partial(call[0], *call[1:]), shapes
+    )
 
 
 def _result_types(op: Op) -> list[TensorType]:

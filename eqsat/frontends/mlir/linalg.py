@@ -39,7 +39,7 @@ def _projection(rank: int, axes: Sequence[int]) -> AffineMap:
     return AffineMap(f"affine_map<({inputs}) -> ({results})>")
 
 
-def _indexing_maps(op: Op, operands: Sequence[Node]) -> list[AffineMap]:
+def _indexing_maps(op: Op, operands: Sequence[Node]) -> Sequence[AffineMap]:
     if text := op.get("indexing_maps") or op.get("linalg.memoized_indexing_maps"):
         return affine_maps(text)
     rank = max(x.rank for x in operands)

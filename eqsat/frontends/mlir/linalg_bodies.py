@@ -54,7 +54,8 @@ class Body:
         order = range(len(self.extents)) if order is None else order
         domain = maps.identity(tuple(self.extents[axis] for axis in order))
         renamed = dict(zip(order, domain.indices))
-        builder, numbers = BodyBuilder(), {}
+        builder = BodyBuilder()
+        numbers: dict[Node, int] = {}
         operands: dict[Node, int] = {}
 
         def operand(tensor: Node) -> int:

@@ -48,10 +48,12 @@ class Module:
         self._functions: dict[str, Op] = {}
         self._branching: dict[str, Op] = {}
         self.items: list[str | Module | Verbatim] = [self._item(item) for block in op.blocks for item in block.ops]
-        if any(item.results or item.operands for block in op.blocks for item in block.ops):
-            raise UnsupportedError(f"{op.origin}: values are defined outside any function; put them in a func.func")
 
     def _item(self, op: Op) -> str | Module | Verbatim:
+        if op.results:
+            raise UnsupportedError(
+                f"{op.origin}: {op.name} defines a value outside any function; put it in a func.func"
+            )
         if op.name == "builtin.module":
             return Module(op, self.resources, self._limits, self._lowerings)
         if op.name in ("func.func", "util.func") and op.blocks:

@@ -68,4 +68,4 @@ def _diagnosis(error: Any, filename: str) -> Exception:
     first = error.error_diagnostics[0]
     kind = UnsupportedError if "sparse_tensor" in first.message else ProgramError
     file, line, column = place(str(first.location), filename) or (filename, 1, 1)
-    return kind(f"{file}:{max(line, 1)}:{max(column, 1)}: {first.message}")
+    return kind(f"{file}:{line}:{column}: {first.message}")

@@ -52,7 +52,7 @@ def threefry(dtype: DType, shape: Shape, state: Array) -> list[Array]:
     for group in range(1, 6):
         for turn in (13, 15, 26, 6) if group % 2 else (17, 29, 16, 24):
             x = x + y
-            y = (y << turn | y >> 32 - turn) ^ x
+            y = (y << np.uint32(turn) | y >> np.uint32(32 - turn)) ^ x
         x, y = x + keys[group % 3], y + keys[(group + 1) % 3] + np.uint32(group)
     words[1:2] += np.uint64(counters.size)
     if dtype.itemsize == 8:

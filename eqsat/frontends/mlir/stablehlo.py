@@ -118,9 +118,9 @@ def _broadcast_leading(reader: Reader, op: Op, x: Node) -> Node:
     return build.broadcast(x, (*integers(op.get("broadcast_sizes")), *x.shape))
 
 
-def _reshape(reader: Reader, op: Op, x: Node) -> Node:
+def _reshape(x: Node, shape: Shape) -> Node:
     require_static(x)
-    return build.reshape(x, static_result_shape(op)) if x.shape or static_result_shape(op) else x
+    return build.reshape(x, shape) if x.shape or shape else x
 
 
 def _between(x: Node, starts: list[int], stops: list[int], steps: list[int]) -> Node:
@@ -220,7 +220,7 @@ _OTHERS: dict[str, Lowering] = {
     "dynamic_broadcast_in_dim": _with_sizes(_broadcast, 1),
     "dynamic_iota": _with_sizes(_iota, 0),
     "dynamic_pad": _with_sizes(lambda op, *operands: padded(*operands), 2),
-    "dynamic_reshape": _with_sizes(lambda op, x, shape: require_static(x) or build.reshape(x, shape), 1),
+    "dynamic_reshape": _with_sizes(lambda op, x, shape: _reshape(x, shape), 1),
     "dynamic_slice": lambda reader, op, x, *starts: build.dynamic_slice(x, starts, static_result_shape(op)),
     "dynamic_update_slice": lambda reader, op, x, value, *starts: build.dynamic_update(x, value, starts),
     "get_dimension_size": _dimension_size,
@@ -231,7 +231,7 @@ _OTHERS: dict[str, Lowering] = {
     "real": of_operands(lambda x: apply("real", x) if kind(x.dtype) == "c" else x),
     "real_dynamic_slice": _with_sizes(lambda op, *operands: _between(*operands), 1),
     "reduce_precision": _reduce_precision,
-    "reshape": _reshape,
+    "reshape": lambda reader, op, x: _reshape(x, static_result_shape(op)),
     "reverse": _reverse,
     "slice": _slice,
     "transpose": lambda reader, op, x: build.transpose(x, integers(op.get("permutation"))),

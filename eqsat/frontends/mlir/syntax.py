@@ -108,7 +108,9 @@ def unescaped(text: str) -> str:
 def place(location: str, filename: str) -> tuple[str, int, int] | None:
     """The first file, line and column in a location."""
     match = _PLACE.search(location)
-    return match and (filename if match[1] == "-" else unescaped(match[1]), int(match[2]), int(match[3]))
+    if match is None:
+        return None
+    return filename if match[1] == "-" else unescaped(match[1]), max(int(match[2]), 1), max(int(match[3]), 1)
 
 
 def type_list(text: str) -> tuple[str, ...]:

@@ -41,7 +41,7 @@ class _Window(NamedTuple):
         span = self.size and (self.size - 1) * self.dilation + 1
         return 0 if padded <= 0 or span > padded else (padded - span) // self.stride + 1
 
-    def index(self, window: Index, offset: Index) -> Index:
+    def position(self, window: Index, offset: Index) -> Index:
         return combine([(window, self.stride), (offset, self.dilation)])
 
 
@@ -65,7 +65,7 @@ def _slid(x: Node, fill: Node, windows: Sequence[_Window]) -> Node:
         return build.splat(0, x.dtype, domain)
     loops = maps.identity(domain).indices
     offsets = dict(zip(sides, loops[x.rank :]))
-    indices = tuple(window.index(loops[axis], offsets.get(axis, Index())) for axis, window in enumerate(windows))
+    indices = tuple(window.position(loops[axis], offsets.get(axis, Index())) for axis, window in enumerate(windows))
     return spelled_view(_padded(x, fill, windows), IndexMap(domain, indices))
 
 
@@ -159,7 +159,7 @@ def _convolution(reader: Reader, op: Op, x: Node, kernel: Node, padding: Node | 
     extents |= {"g": groups} | {f"k{role}": n for role, n in kernel_extents.items()}
     loops = maps.identity(tuple(extents[role] for role in (*group, *free, *summed)))
     at = {"g": Index()} | dict(zip((*group, *free, *summed), loops.indices))
-    reads = {role: window.index(at[role], at[f"k{role}"]) for role, window in windows.items()}
+    reads = {role: window.position(at[role], at[f"k{role}"]) for role, window in windows.items()}
     reads["b"] = combine([(at["g"], extents["b"] * (batch_groups > 1)), (at["b"], 1)])
     reads["f"] = combine([(at["g"], extents["ki"] * (feature_groups > 1)), (at["ki"], 1)])
     dtype = contraction_dtype(result_dtype(op), x, kernel)
