@@ -116,7 +116,10 @@ class LinalgWriter(TensorOps):
         return self._write_loops(node, body)
 
     def write_pointwise(self, node: Node) -> Value:
-        return self._write_loops(node, _body_of(node)) if self.expanding else super().write_pointwise(node)
+        """StableHLO's own ops are the `pointwise` rules' to lower. One from another dialect is not raised into it."""
+        if self.expanding or (node.origin and node.origin.dialect not in ("", "stablehlo", "chlo")):
+            return self._write_loops(node, _body_of(node))
+        return super().write_pointwise(node)
 
     def write_iota(self, node: Node) -> Value:
         return self._write_loops(node, _body_of(node))

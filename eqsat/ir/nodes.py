@@ -22,6 +22,7 @@ class Origin(NamedTuple):
     line: int
     column: int = 0
     attributes: tuple[tuple[str, str], ...] = ()  # MLIR's discardable attributes, as printed
+    dialect: str = ""  # of an MLIR op
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}" + (f":{self.column}" if self.column else "")

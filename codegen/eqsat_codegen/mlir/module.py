@@ -10,7 +10,7 @@ from typing import NamedTuple
 from eqsat.ir.mlir_notes import Attributes, Signature
 from eqsat.ir.nodes import Program
 from eqsat_codegen.mlir.block import Block, Value, result_list, typed
-from eqsat_codegen.mlir.spelling import dictionary, identifier, listed, tensor_type
+from eqsat_codegen.mlir.spelling import dictionary, identifier, listed, quoted, tensor_type
 from eqsat_codegen.mlir.writer import Style, Writer
 
 _STABLEHLO_OP = re.compile(r'^ *(?:%[^=\n]*= )?"?(?:stablehlo|chlo)\.', re.MULTILINE)
@@ -62,14 +62,29 @@ def _with_attributes(items: Sequence[str], attributes: Sequence[str]) -> list[st
     return [item + f" {own}" * (own != "{}") for item, own in zip(items, attributes or ["{}"] * len(items))]
 
 
+def _in_generic_form(name: str, signature: Signature, body: str) -> str:
+    """For `util.func`, whose own syntax spells some of its attributes inside the types."""
+    type_ = f"({listed(signature.parameter_types)}) -> ({listed(signature.result_types)})"
+    optional = {
+        "sym_visibility": signature.visibility and quoted(signature.visibility),
+        "arg_attrs": f"[{listed(signature.parameter_attributes)}]" * bool(signature.parameter_attributes),
+        "res_attrs": f"[{listed(signature.result_attributes)}]" * bool(signature.result_attributes),
+    }
+    attributes = (("sym_name", quoted(name)), ("function_type", type_), *(item for item in optional.items() if item[1]))
+    return f'"{signature.dialect}.func"() ({body}){dictionary(attributes + signature.attributes)} : () -> ()'
+
+
 def _function(program: Program, writer: Writer) -> str:
     signature, block = _signature(program), writer.block
     arguments = [Value(f"%arg{number}", type_) for number, type_ in enumerate(signature.parameter_types)]
     results = writer.write_program(program, arguments, signature.result_types)
-    block.op(f"{'util.' * (signature.dialect == 'util')}return {typed(results)}".rstrip())
+    if signature.dialect == "util":
+        block.op(f"util.return {typed(results)}".rstrip())
+        return "  " * (block.depth - 1) + _in_generic_form(program.name, signature, block.braced(arguments))
+    block.op(f"return {typed(results)}".rstrip())
 
     parameters = _with_attributes([f"{x}: {x.type}" for x in arguments], signature.parameter_attributes)
-    head = " ".join(filter(None, [f"{signature.dialect}.func", signature.visibility, f"@{identifier(program.name)}"]))
+    head = " ".join(filter(None, ["func.func", signature.visibility, f"@{identifier(program.name)}"]))
     head += f"({listed(parameters)})"
     if results:
         types = _with_attributes(signature.result_types, signature.result_attributes)

@@ -155,7 +155,7 @@ def parse_generic(text: str, filename: str) -> Op:
             location = " " + split(rest, " ")[-1]
         properties, op.attributes, op.operand_types, op.result_types = describe(rest[: -len(location)])
         op.properties = op.properties or properties
-        op.origin = Origin(*place(location, filename) or (filename, 1, 1))
+        op.origin = Origin(*place(location, filename) or (filename, 1, 1), dialect=op.name.partition(".")[0])
         op.span, lines[number] = (op.span[0], number + 1), indented[: -len(location)]
     return top.blocks[0].ops[0]
 
