@@ -20,7 +20,7 @@ VIEWS = [
     lambda x, y: stride_tricks.as_strided(x.copy(), (x.size // 2, 2), (x.itemsize, x.itemsize)) if x.size else None,
     lambda x, y: (np.array_split(x, 3, -1), np.split(x, [1, 3]), np.hsplit(x, [1]), np.unstack(x, axis=-1)),
     lambda x, y: (np.vsplit(x, 2), np.dsplit(x, 2)),
-    lambda x, y: (x.real, x.imag, np.real(x), np.imag(x), x.conj(), x.view()),
+    lambda x, y: (x.real, x.imag, np.real(x), np.imag(x), x.conj(), x.conjugate(), x.view()),
     lambda x, y: x.view(f"u{x.itemsize}") if x.dtype.kind in "if" else None,
 ]
 
@@ -36,6 +36,7 @@ CREATION = [
     lambda x, y: (np.linspace(x, y, 3, axis=-1), np.linspace(x, 2, 1)) if x.dtype.kind in "fc" else None,
     lambda x, y: (np.logspace(0, 2, 3), np.eye(3), np.eye(2, 4, 1, x.dtype), np.identity(2), np.tri(3, 2, -1)),
     lambda x, y: (np.tril(x), np.triu(x, 1), np.tril(x, -1)),
+    lambda x, y: (np.vander(x), np.vander(x, 3, True), np.fromiter((k for k in x), x.dtype)),
     lambda x, y: (np.diag(x), np.diag(x, 1), np.diag(x, -2), np.diagflat(x)),
     lambda x, y: (np.meshgrid(x, y, [1, 2]), np.meshgrid(x, y, indexing="ij", sparse=True)),
     lambda x, y: (np.indices((2, 3)), np.indices((2, 3), sparse=True), np.fromfunction(lambda i, j: i - j, (2, 3))),
@@ -125,6 +126,8 @@ LOOKUPS = [
     lambda x, y: (np.unravel_index(x.argmax(), x.shape), x[np.ix_([1, 0], [0, 0, 1])]),
     lambda x, y: (np.bincount(x.ravel() > 0, minlength=3), np.bincount(x.ravel() > 0, y.ravel().real, 2)),
     lambda x, y: (np.apply_along_axis(np.sum, 0, x), np.apply_along_axis(lambda v: np.outer(v, v), -1, x)),
+    lambda x, y: (sum(x), sum(x, 1.5), any(x.ravel()), all(x.ravel()), [v for _, v in np.ndenumerate(x)]),
+    lambda x, y: (max(x.ravel()), min(y.ravel()), max(x.min(), y.max(), y.min())) if x.dtype.kind != "c" else None,
     lambda x, y: (x.tolist(), x.sum().item(), np.shape(x), np.ndim(x), np.size(x), x.nbytes, np.iscomplexobj(x)),
 ]
 

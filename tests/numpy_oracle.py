@@ -25,7 +25,7 @@ class TracingModule:
 
 def with_stand_ins(function):
     names = {k: TracingModule(v) if isinstance(v, types.ModuleType) else v for k, v in function.__globals__.items()}
-    names |= {cls.__name__: stand_in(cls) for cls in (float, min, max)}
+    names |= {cls.__name__: stand_in(cls) for cls in (int, float, len, min, max, sum, any, all)}
     return types.FunctionType(function.__code__, names, None, function.__defaults__, function.__closure__)
 
 

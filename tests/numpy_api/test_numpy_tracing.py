@@ -8,11 +8,11 @@ import scipy.linalg
 import scipy.special
 
 from eqsat import Limits, ProgramError
-from eqsat.frontends.numpy import opaque, stand_in
+from eqsat.frontends.numpy import opaque, special_functions, stand_in
 from eqsat.frontends.numpy.checks import AssumptionError
-from eqsat.frontends.numpy.trace import Trace, Untraceable
+from eqsat.frontends.numpy.trace import Trace, Traced, Untraceable
 from eqsat.interpreter import interpret
-from numpy_oracle import check, traced
+from numpy_oracle import check, special, traced
 
 X = np.array([[4.0, 1, 0], [1, 5, 2], [0, 2, 6]])
 
@@ -33,6 +33,7 @@ X = np.array([[4.0, 1, 0], [1, 5, 2], [0, 2, 6]])
         (lambda x: x.astype(object), "object"),
         (lambda x: np.add(x, 1, out=X), "not traced"),
         (lambda x: np.errstate(all="raise"), "floating-point errors"),
+        (lambda x: np.full(3, max(x[0, 0], 0)), "max()"),
         (lambda x: x.astype("f4") * max(x[0, 0], 0.5), "max()"),
     ],
 )
@@ -131,10 +132,26 @@ def test_a_callee_is_named_with_its_static_arguments():
 
 def test_scipys_error_functions_are_compiled():
     def function(x):
-        return scipy.special.erf(x), scipy.special.erfc(x), scipy.special.expit(x)
+        return scipy.special.erf(x), scipy.special.erfc(x), scipy.special.expit(x), scipy.special.ndtr(x)
 
     assert check(function, X / 4, exact=False)
     assert all(node.op != "call" for node in traced(function, X)[0].nodes)
+
+
+@pytest.mark.parametrize("name", special_functions.NORMAL)
+def test_the_normal_distribution_is_compiled(name):
+    norm = pytest.importorskip("scipy.stats").norm
+
+    def function(x, scale):
+        return (special_functions.NORMAL[name] if isinstance(x, Traced) else getattr(norm, name))(x, 1, scale)
+
+    assert all(check(function, x, scale, exact=False) for x in (X, special("f8")) for scale in (2.0, -1.0))
+
+
+def test_max_of_a_numpy_and_a_python_scalar_compiles_where_its_type_cannot_matter():
+    for x in (X, X * 0):
+        assert check(lambda x: x / max(x.sum(), 1e-3), x.astype("f4"))
+        assert check(lambda x: x * (2 / min(x.sum(), 0.5) + 1) if x.size else x, x + 1e-3)
 
 
 def test_every_listed_function_exists():

@@ -14,13 +14,14 @@ from eqsat.frontends.numpy import (  # noqa: F401 (each fills the table COMPILED
     joining,
     lookups,
     opaque,
+    python_builtins,
     python_numbers,
 )
 from eqsat.frontends.numpy.stand_ins import ClassStandIn, StandIn, UfuncStandIn
 from eqsat.frontends.numpy.traced import COMPILED
 from eqsat.ir.types import NATIVE_DTYPES
 
-_CLASSES = {np.ndarray, np.longlong, np.ulonglong, *(dtype.type for dtype in NATIVE_DTYPES)}
+_CLASSES = {int, float, np.ndarray, np.longlong, np.ulonglong, *(dtype.type for dtype in NATIVE_DTYPES)}
 # By identity, since what is asked about may not be hashable. Each stand-in keeps its original alive.
 _MADE: dict[int, Any] = {
     id(np.mgrid): creation.Grid(sparse=False),
@@ -28,6 +29,11 @@ _MADE: dict[int, Any] = {
     id(np.r_): joining.Joiner(columns=False),
     id(np.c_): joining.Joiner(columns=True),
 }
+_HARMLESS = (
+    np.s_, np.index_exp, np.generic, np.number, np.integer, np.signedinteger, np.unsignedinteger, np.inexact,
+    np.floating, np.complexfloating,
+)  # fmt: skip
+_MADE.update({id(value): value for value in _HARMLESS})
 _FUNCTIONS = {id(function) for function in COMPILED if getattr(function, "__module__", "") != "_operator"} - {
     id(divmod)
 }
@@ -36,7 +42,7 @@ _FUNCTIONS = {id(function) for function in COMPILED if getattr(function, "__modu
 def stand_in(original: Any) -> Any:
     """The version of a function, ufunc or class that takes traced arrays, or None if it is not known to be pure.
 
-    Besides NumPy's, it knows some of SciPy's, much of `math`, and the builtins `float`, `min` and `max`.
+    Besides NumPy's, it knows some of SciPy's, much of `math`, and builtins such as `float`, `len` and `max`.
     """
     if (found := _MADE.get(id(original))) is not None or not callable(original):
         return found
@@ -46,7 +52,7 @@ def stand_in(original: Any) -> Any:
         return getattr(stand_in(owner), original.__name__, None)
     if opaque.is_pure_ufunc(original):
         found = UfuncStandIn(original)
-    elif original is float or (isinstance(original, type) and original in _CLASSES):
+    elif isinstance(original, type) and original in _CLASSES:
         found = ClassStandIn(original)
     elif id(original) in _FUNCTIONS:
         found = StandIn(original, COMPILED[original])

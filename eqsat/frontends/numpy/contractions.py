@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from eqsat.frontends.numpy import masked
 from eqsat.frontends.numpy.conversion import (
     axes_from,
     common_shape,
@@ -40,7 +41,7 @@ def _contract(a: Node, b: Node, left: Any, right: Any, batch: tuple[int, ...] = 
     return build.dot(a, b, DotAxes(batch, batch, tuple(left), tuple(right)))
 
 
-@implements(np.matmul, np.linalg.matmul)
+@implements(np.matmul, np.linalg.matmul, masked=masked.multiplying)
 def matmul(x1: Array, x2: Array, out: Array = None, *, dtype: Any = None) -> Any:
     a, b = _common(x1, x2, dtype=dtype)
     if not a.rank or not b.rank:
@@ -58,7 +59,7 @@ def matmul(x1: Array, x2: Array, out: Array = None, *, dtype: Any = None) -> Any
     return deliver(result(node), out[0] if isinstance(out, tuple) else out)
 
 
-@implements(np.dot, method="dot")
+@implements(np.dot, method="dot", masked=masked.multiplying)
 def dot(a: Array, b: Array, out: Array = None) -> Any:
     x, y = _common(a, b)
     if not x.rank or not y.rank:

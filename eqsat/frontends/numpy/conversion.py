@@ -53,7 +53,7 @@ def known(value: Any, use: str) -> Any:
 def lift(x: Array, dtype: DType | None = None) -> Any:
     """`x` as a Traced. `dtype` is for what has none of its own."""
     if isinstance(x, Traced):
-        return x
+        return x.settle()
     if isinstance(x, list | tuple) and any(isinstance(leaf, Traced) for leaf in leaves(x)):
         if dtype is None:
             dtype = np.result_type(*{(k if isinstance(k, Traced) else np.asarray(k)).dtype for k in leaves(x)})

@@ -1,6 +1,7 @@
 """The functions that make arrays, and copies of them."""
 
 import functools
+import itertools
 import math
 import operator
 from typing import Any
@@ -56,7 +57,7 @@ def _unsafely(value: Array) -> Array:
     return np.float64(value) if type(value) is float else value
 
 
-@_lays_out(np.full_like, masked=masked.elementwise)
+@_lays_out(np.full_like, masked=masked.on_first)
 def full_like(
     a: Array, fill_value: Array, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None
 ) -> Any:
@@ -76,18 +77,11 @@ def _filled_like(value: int) -> Function:
 _lays_out(np.zeros, np.empty)(_filled(0))
 _lays_out(np.ndarray)(lambda shape, dtype=None, *, order="C": full(shape, 0, native(dtype), order))
 _lays_out(np.ones)(_filled(1))
-_lays_out(np.zeros_like, np.empty_like, masked=masked.elementwise)(_filled_like(0))
-_lays_out(np.ones_like, masked=masked.elementwise)(_filled_like(1))
+_lays_out(np.zeros_like, np.empty_like, masked=masked.on_first)(_filled_like(0))
+_lays_out(np.ones_like, masked=masked.on_first)(_filled_like(1))
 
 
-def _first_masked(definition: Function, a: Array, *args: Any, **keywords: Any) -> Any:
-    if keywords.get("ndmin") or type(a) is not masked.Masked:
-        masked.settle_all(a)
-        return definition(a, *args, **keywords)
-    return masked.elementwise(lambda x: definition(x, *args, **keywords), a)
-
-
-@_lays_out(np.array, masked=_first_masked)
+@_lays_out(np.array, masked=masked.on_first)
 def array(
     object: Array, dtype: Any = None, *, copy: Any = True, order: Any = "K", subok: bool = False, ndmin: int = 0
 ) -> Any:
@@ -106,17 +100,17 @@ def array(
     return at_least(x, operator.index(ndmin))
 
 
-@_lays_out(np.asarray, np.asanyarray, masked=_first_masked)
+@_lays_out(np.asarray, np.asanyarray, masked=masked.on_first)
 def asarray(a: Array, dtype: Any = None, order: Any = None, *, device: Any = None, copy: Any = None) -> Any:
     return array(a, dtype, copy=copy, order=order)
 
 
 _lays_out(np.ascontiguousarray)(lambda a, dtype=None: array(a, dtype, copy=None, order="C", ndmin=1))
 _lays_out(np.asfortranarray)(lambda a, dtype=None: array(a, dtype, copy=None, order="F", ndmin=1))
-_lays_out(np.copy, masked=_first_masked)(lambda a, order="K", subok=False: array(a, order=order))
+_lays_out(np.copy, masked=masked.on_first)(lambda a, order="K", subok=False: array(a, order=order))
 
 
-@_lays_out(np.ndarray.astype, method="astype", masked=_first_masked)
+@_lays_out(np.ndarray.astype, method="astype", masked=masked.on_first)
 def astype(a: Any, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True) -> Any:
     if casting == "same_value":
         raise Declined("casting='same_value'")
@@ -127,7 +121,7 @@ def astype(a: Any, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok:
     return array(a, native(dtype), copy=copy or None, order=order)
 
 
-_lays_out(np.astype, masked=_first_masked)(lambda x, dtype, *, copy=True: astype(lift(x), dtype, copy=copy))
+_lays_out(np.astype, masked=masked.on_first)(lambda x, dtype, *, copy=True: astype(lift(x), dtype, copy=copy))
 METHODS["copy"] = lambda a, order="C": COMPILED[np.copy](a, order) if a.flavour is Flavour.ARRAY else a
 
 
@@ -192,11 +186,29 @@ def _diagonal_number(rows: Any, columns: Any) -> Any:
     return Traced(build.iota(shape, 1)) - Traced(build.iota(shape, 0))
 
 
+def _first(items: Any, count: int) -> list[Any]:
+    found = list(itertools.islice(items, None if count < 0 else operator.index(count)))
+    if len(found) < count or any(map(np.ndim, found)):
+        raise invalid(f"fromiter needs scalars, at least {count} of them")
+    return found
+
+
+@implements(np.vander)
+def vander(x: Array, N: int | None = None, increasing: bool = False) -> Any:
+    x = lift(x)
+    if x.ndim != 1:
+        raise invalid(f"vander needs a vector, not the shape {x.shape}")
+    x, (columns,) = x.astype(np.promote_types(x.dtype, int)), shape_from(x.size if N is None else N)
+    powers = [np.ones_like(x), *itertools.accumulate([x] * (columns - 1), operator.mul)]
+    return np.stack(powers if increasing else powers[::-1], 1)[:, :columns]
+
+
 @_lays_out(np.eye)
 def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = float, order: Any = "C") -> Any:
     return _allocated(convert(_diagonal_number(N, M) == k, native(dtype)), order)
 
 
+_creates(np.fromiter)(lambda iter, dtype, count=-1: array(_first(iter, count), dtype))
 _creates(np.identity)(lambda n, dtype=None: eye(n, dtype=dtype))
 _creates(np.tri)(lambda N, M=None, k=0, dtype=float: (_diagonal_number(N, M) <= k).astype(dtype))
 

@@ -12,7 +12,7 @@ from eqsat.frontends.numpy.conversion import convert, exemplar, lift, pointwise,
 from eqsat.frontends.numpy.dispatch import deliver, implements
 from eqsat.frontends.numpy.refusals import Declined, invalid
 from eqsat.frontends.numpy.storage import Flavour
-from eqsat.frontends.numpy.traced import COMPILED, METHODS, Array, Traced, is_python_number
+from eqsat.frontends.numpy.traced import COMPILED, METHODS, Array, Function, Traced, is_python_number
 from eqsat.ir.types import BOOL, I64, kind
 
 _elementwise = functools.partial(implements, masked=masked.elementwise)
@@ -25,7 +25,11 @@ def _wrapping(x: Array) -> Array:
     return Traced(x.node) if isinstance(x, Traced) and x.flavour is Flavour.WEAK else x
 
 
-@_elementwise(np.where)
+def _masked_where(definition: Function, condition: Array, *choices: Array) -> Any:
+    return masked.elementwise(definition, condition, *choices) if choices else definition(condition)
+
+
+@implements(np.where, masked=_masked_where)
 def where(condition: Array, *choices: Array) -> Any:
     if not choices:
         return np.nonzero(lift(condition))

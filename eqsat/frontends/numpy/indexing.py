@@ -2,24 +2,31 @@
 
 import math
 import operator
+from types import EllipsisType
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from eqsat.frontends.numpy.checks import AssumptionError
 from eqsat.frontends.numpy.conversion import common_shape, convert, lift, pointwise, reshaped, stretch
 from eqsat.frontends.numpy.dispatch import destination
 from eqsat.frontends.numpy.masked import Masked, Selection, settle_all
-from eqsat.frontends.numpy.recording import SMALL, current
+from eqsat.frontends.numpy.recording import DATA, SMALL, current
 from eqsat.frontends.numpy.refusals import Untraceable, user_line
 from eqsat.frontends.numpy.storage import Flavour
 from eqsat.frontends.numpy.traced import COMPILED, Array, Traced
 from eqsat.frontends.numpy.ufunc_loops import LOOPS
 from eqsat.ir import build
 from eqsat.ir.nodes import Node, Program
-from eqsat.ir.types import BOOL, I64, Shape, kind, row_major
+from eqsat.ir.types import BOOL, I64, Shape, from_bits, kind, row_major
 
 _WHOLE = slice(None)
 _LOWEST = np.iinfo(I64).min
+
+
+class Window(NamedTuple):
+    start: Any
+    size: int
 
 
 class Subscript(NamedTuple):
@@ -39,7 +46,8 @@ def _item(item: Any) -> Any:
         if not hasattr(item, "__index__"):
             raise IndexError(f"{user_line()}: a {type(item).__name__} is not a valid index")
         return operator.index(item)
-    array = lift(item, I64 if isinstance(item, list | tuple) and not len(item) else None)
+    is_empty = isinstance(item, list | tuple | range) and not len(item)
+    array = item if type(item) is Masked else lift(item, I64 if is_empty else None)
     if kind(array.dtype) not in "biu":
         raise IndexError(f"{user_line()}: an index must be an integer or a boolean, not {array.dtype}")
     if array.ndim:
@@ -72,11 +80,15 @@ def subscript(x: Any, key: Any) -> Subscript:
     ranges: list[range] = []
     dropped: list[int] = []
     axes: list[tuple[int, int]] = []  # the extent and the stride of each axis of the view
-    arrays = []
+    arrays, windows = [], {}
     for item in items:
         axis = len(ranges)
         if item is None:
             axes.append((1, 0))
+        elif type(item) is slice and type(item.start) is Traced and (window := _window(item)):
+            windows[len(axes)] = window
+            ranges.append(range(node.shape[axis]))
+            axes.append((node.shape[axis], strides[axis]))
         elif type(item) is slice:
             chosen = range(*item.indices(node.shape[axis]))
             ranges.append(chosen if len(chosen) > 1 else range(chosen.start, chosen.start + 1) if chosen else range(0))
@@ -98,14 +110,46 @@ def subscript(x: Any, key: Any) -> Subscript:
         node = build.strided_slice(node, starts, [chosen.step for chosen in ranges], sizes, dropped)
         x = x.viewed(node, steps)  # only the last view's steps are ever read
     view = x.viewed(reshaped(node, shape), steps) if node.shape != shape or not dropped else x
+    if windows:
+        view = _windowed(view, windows)
     if arrays and all(_is_scalar(item) for _, item in arrays):
         view, arrays = _at_run_time(view, dict(arrays)), []
     adjacent = not advanced or advanced[-1] - advanced[0] < len(advanced)
     return Subscript(view, arrays, adjacent, not ellipses)
 
 
+def _split_offset(bound: Any) -> tuple[Node | None, int]:
+    """A slice bound that depends on an array's values, as a node plus a known number."""
+    if not isinstance(bound, Traced) or bound.dtype != I64 or bound.ndim or current().inputs(bound.node) != DATA:
+        return None, 0
+    node, offset = bound.node, 0
+    while node.op == "pointwise" and node.attr in ("add", "sub") and node.args[1].op == "splat":
+        step = int(from_bits(node.args[1].attr, I64))
+        node, offset = node.args[0], offset + (step if node.attr == "add" else -step)
+    return node, offset
+
+
+def _window(item: slice) -> Window | None:
+    """A slice such as `k - 1 : k + 2`, whose place depends on the data but whose length does not."""
+    (first, low), (second, high) = _split_offset(item.start), _split_offset(item.stop)
+    if first is None or second is None or item.step is not None or high <= low or not current().same(first, second):
+        return None
+    return Window(Traced(item.start.node), high - low)
+
+
 def _out_of_bounds(axis: int, extent: int) -> str:
     return f"index {{}} is out of bounds for axis {axis} with size {extent}"
+
+
+def _windowed(x: Any, windows: dict[int, Window]) -> Any:
+    starts, sizes = [build.splat(0, I64)] * x.ndim, list(x.shape)
+    for axis, (start, size) in windows.items():
+        if size > x.shape[axis]:
+            raise Untraceable("the length of a slice depends on the values of the arguments")
+        outside = (start < 0) | (start > x.shape[axis] - size)
+        current().check(outside.node, AssumptionError, "compiled code assumes that a slice lies inside its array")
+        starts[axis], sizes[axis] = start.node, size
+    return x.viewed(build.dynamic_slice(x.node, starts, tuple(sizes)), x.element_strides)
 
 
 def _at_run_time(x: Any, indices: dict[int, Any]) -> Any:
@@ -242,9 +286,13 @@ def _gather_selected(found: Subscript) -> Any:
 def _get_from_masked(x: Masked, key: Any) -> Any:
     full, mask, axis = x.selection
     items = key if isinstance(key, tuple) else (key,)
-    if axis == 0 and items and items[0] is not None and all(type(k) in (int, slice, type(None)) for k in items):
-        if items[0] == _WHOLE:
-            return Masked.of(full[(_WHOLE,) * mask.rank + items[1:]], mask, 0)
+    if axis == 0 and items and type(items[0]) is slice and items[0] == _WHOLE:
+        # One index array stays in its place, where several could move in front of the selected axis.
+        arrays = [item for item in items if not isinstance(item, slice | EllipsisType | None)]
+        if all(type(item) is int for item in arrays) or (len(arrays) == 1 and type(arrays[0]) is not Masked):
+            inner = full[(_WHOLE,) * mask.rank + items[1:]]
+            if type(inner) is Traced:
+                return Masked.of(inner, mask, 0)
     elif type(key) is Masked and _is_mask(key) and key.ndim == 1 and axis == 0:
         inner, other, _ = key.selection
         if current().same(mask, other):

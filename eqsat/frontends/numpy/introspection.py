@@ -89,6 +89,7 @@ def _tolist(a: Any) -> Any:
 
 COMPILED.update({function: _answering(function) for function in ANSWERED})
 COMPILED[np.errstate] = _errstate
+COMPILED[np.ndenumerate] = lambda arr: ((index, lift(arr)[index]) for index in np.ndindex(np.shape(arr)))
 METHODS.update(item=_item, tolist=_tolist)
 PROPERTIES.update(
     itemsize=lambda a: a.dtype.itemsize,

@@ -21,7 +21,7 @@ from eqsat.ir.types import BOOL, F64, I64, kind, row_major
 
 
 def _positions(indices: Array, extent: int, mode: str) -> Any:
-    indices = lift(indices, None if np.size(indices) else I64) if type(indices) is not Masked else indices
+    indices = indices if type(indices) is Masked else lift(indices, None if np.size(indices) else I64)
     if kind(indices.dtype) not in "biu" or mode not in ("raise", "wrap", "clip") or (mode != "raise" and not extent):
         raise Declined(f"indices of {indices.dtype} into {extent} elements with mode={mode!r}")
     indices = Traced(convert(indices, I64)) if type(indices) is not Masked else indices.astype(I64)

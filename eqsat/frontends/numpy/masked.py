@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eqsat.frontends.numpy.conversion import axes_from, leaves, lift, map_leaves, reshaped
-from eqsat.frontends.numpy.recording import current
+from eqsat.frontends.numpy.recording import DATA, current
 from eqsat.frontends.numpy.storage import Flavour
 from eqsat.frontends.numpy.traced import Array, Function, Traced
 from eqsat.ir.nodes import Node
@@ -67,17 +67,26 @@ class Masked(Traced):
         return self
 
     node = property(lambda self: self.settle().node)
-    shape = property(lambda self: self.settle().shape)
+
+    @property
+    def shape(self) -> Any:  # type: ignore[misc]
+        """Its length is a run-time number, if the mask is not known."""
+        full, mask, axis = self.selection
+        if current().inputs(mask) != DATA:
+            return self.settle().shape
+        return (*full.shape[:axis], Traced(Traced(mask).sum().node, Flavour.WEAK), *full.shape[axis + mask.rank :])
+
+    @property
+    def size(self) -> Any:
+        shape, axis = list(self.shape), self.selection.axis
+        length, others = shape.pop(axis), math.prod(shape)
+        return (
+            Traced((lift(length).astype(int) * others).node, Flavour.WEAK) if type(self) is Masked else length * others
+        )
 
     @property
     def ndim(self) -> int:
         return self.selection.axis + 1 + self.selection.after
-
-    @property
-    def size(self) -> Any:
-        full, mask, axis = self.selection
-        others = math.prod(full.shape[:axis] + full.shape[axis + mask.rank :])
-        return Traced((Traced(mask).sum() * others).node, Flavour.WEAK)
 
 
 def settle_all(*values: Any) -> None:
@@ -107,7 +116,7 @@ def elementwise(function: Function, *args: Any, **keywords: Any) -> Any:
 
 def reducing(function: Function, a: Array, axis: Any = None, *args: Any, **keywords: Any) -> Any:
     """Apply a reduction that takes `where` to a selection."""
-    if type(a) is not Masked or args or "where" in keywords:
+    if type(a) is not Masked or args or "where" in keywords or Masked in map(type, keywords.values()):
         settle_all(a, args, list(keywords.values()))
         return function(a, axis, *args, **keywords)
     full, mask, at = a.selection
@@ -118,3 +127,34 @@ def reducing(function: Function, a: Array, axis: Any = None, *args: Any, **keywo
         return Masked.of(function(full, others, **keywords), mask, at - sum(k < at and not keepdims for k in axes))
     value = function(full, (*others, *range(at, at + mask.rank)), where=a.selection.aligned_mask(), **keywords)
     return value.reshape(value.shape[:at] + value.shape[at + mask.rank - 1 :]) if keepdims else value
+
+
+def on_first(function: Function, a: Array, *args: Any, **keywords: Any) -> Any:
+    """For a function of each element of its first argument, as long as the others are options and not shapes."""
+    options = (*args, *keywords.values())
+    if (
+        type(a) is not Masked
+        or keywords.get("ndmin")
+        or "shape" in keywords
+        or len(args) > 2
+        or any(map(_has_axes, options))
+    ):
+        settle_all(a, options)
+        return function(a, *args, **keywords)
+    return elementwise(lambda x: function(x, *args, **keywords), a)
+
+
+def _has_axes(x: Any) -> bool:
+    return isinstance(x, list | tuple) or (isinstance(x, Traced | np.ndarray) and x.ndim > 0)
+
+
+def multiplying(function: Function, a: Array, b: Array, *args: Any, **keywords: Any) -> Any:
+    """For a matrix product of selected rows, or the dot product of two selections."""
+    if type(a) is Masked and not args and not keywords:
+        full, mask, axis = selection = a.selection
+        if selection.after and type(b) is not Masked and lift(b).ndim in (1, 2):
+            return Masked.of(function(full, b), mask, axis)
+        if type(b) is Masked and a.ndim == b.ndim == 1 and selection.matches(b.selection):
+            return (a * b).sum(dtype=np.result_type(a.dtype, b.dtype))
+    settle_all(a, b)
+    return function(a, b, *args, **keywords)

@@ -23,7 +23,7 @@ from eqsat.ir.types import TensorType, kind
 # Their results are fresh, and have types that follow from the types of their float and array arguments.
 CALLED = {
     "numpy": """argpartition argsort convolve correlate corrcoef cov digitize gradient histogram histogram2d
-        histogram_bin_edges i0 interp isin kron lexsort median nanmedian nanpercentile nanquantile packbits pad
+        histogram_bin_edges i0 interp isin lexsort median nanmedian nanpercentile nanquantile packbits pad
         partition percentile polyfit quantile ravel_multi_index searchsorted sort sort_complex unpackbits unwrap""",
     "numpy.linalg": """cholesky cond det eigh eigvalsh inv matrix_norm matrix_rank norm pinv qr slogdet solve svd
         svdvals tensorinv tensorsolve""",
@@ -111,7 +111,7 @@ def call(function: Function, *args: Any, **keywords: Any) -> Any:
     for keyword, value in keywords.items():
         if keyword.startswith(_WRITING_KEYWORDS) and value is not None and value is not False:
             raise Untraceable(f"{name} is not compiled with the keyword {keyword!r}", "assign its result instead")
-    if any(callable(x) and not isinstance(x, type) and not hasattr(x, "dtype") for x in given):
+    if any(callable(x) and not isinstance(x, type) for x in given):
         raise Untraceable(f"{name} is not compiled with a function as an argument")
     if _is_listed(function, STATIC_ONLY) or all(x.is_static for x in given if isinstance(x, Traced)):
         use = f"the shape or dtype that {name} returns"
@@ -133,7 +133,7 @@ def _record(function: Function, args: Any, keywords: dict[str, Any]) -> Any:
 
     def placeholder(x: Any) -> Any:
         if not isinstance(x, Traced | np.ndarray):
-            return x.dtype if callable(x) and not isinstance(x, type) else x
+            return getattr(x, "__wrapped__", x) if isinstance(x, type) else x
         x = lift(x)
         if not x.ndim and not is_ufunc and x.flavour is not Flavour.ARRAY and (x.is_static or _may_be_size(x)):
             return x.known(f"an argument of {name_of(function)}")

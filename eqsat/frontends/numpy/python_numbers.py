@@ -1,8 +1,6 @@
-"""Arithmetic on Python numbers that are known only at run time, with `math` and the builtins."""
+"""Arithmetic on Python numbers that are known only at run time."""
 
-import builtins
 import functools
-import math
 import operator
 from typing import Any
 
@@ -29,15 +27,15 @@ _SPECIALISING = (operator.and_, operator.or_, operator.xor, operator.invert, ope
                  operator.matmul, divmod)  # fmt: skip
 
 
-def _weak(x: Any) -> Any:
+def as_weak(x: Any) -> Any:
     return Traced(x.node, Flavour.WEAK)
 
 
-def _strong(x: Any, dtype: Any) -> Any:
+def as_strong(x: Any, dtype: Any) -> Any:
     return Traced(convert(x, dtype), Flavour.SCALAR)
 
 
-def _kind(x: Any) -> str:
+def kind_of(x: Any) -> str:
     return kind(x.dtype if isinstance(x, Traced) else np.dtype(type(x)))
 
 
@@ -45,44 +43,44 @@ def _specialised(function: Function, *operands: Any) -> Any:
     return function(*known(operands, f"the result of {function.__name__} on Python numbers"))
 
 
-def _assume(holds: Any, what: str) -> None:
+def assume(holds: Any, what: str) -> None:
     current().check((~holds).node, AssumptionError, f"compiled code assumes that {what}")
 
 
 def _assume_exact(x: Any) -> None:
-    _assume(abs(x) < _EXACT_IN_FLOAT64, "Python integers stay below 2**53")
+    assume(abs(x) < _EXACT_IN_FLOAT64, "Python integers stay below 2**53")
 
 
 def _operate(function: Any, *operands: Any) -> Any:
-    kinds = {_kind(x) for x in operands}
+    kinds = {kind_of(x) for x in operands}
     integral = kinds <= {"b", "i"}
     if any(type(x) is int and abs(x) >= _EXACT_IN_FLOAT64 for x in operands) or (
         function is operator.pow and (integral or "c" in kinds)
     ):
         return _specialised(function, *operands)
     if "c" in kinds:
-        function(*(PYTHON_TYPES[_kind(x)](1) for x in operands))  # raises for what complex numbers lack
-    floats = [_strong(x, C128 if "c" in kinds else F64) for x in operands]
+        function(*(PYTHON_TYPES[kind_of(x)](1) for x in operands))  # raises for what complex numbers lack
+    floats = [as_strong(x, C128 if "c" in kinds else F64) for x in operands]
     if function in _DIVISIONS:
         current().check((floats[1] == 0).node, ZeroDivisionError, "division by zero")
     ufunc = _UFUNCS[function]
     if integral and function is not operator.truediv:
         if function not in _COMPARISONS:
             _assume_exact(ufunc(*floats))
-        return _weak(ufunc(*(_strong(x, I64) for x in operands)))
+        return as_weak(ufunc(*(as_strong(x, I64) for x in operands)))
     if function is operator.truediv or function in _COMPARISONS:
         for x, as_float in zip(operands, floats):
-            if isinstance(x, Traced) and _kind(x) == "i" and (integral or function in _COMPARISONS):
+            if isinstance(x, Traced) and kind_of(x) == "i" and (integral or function in _COMPARISONS):
                 _assume_exact(as_float)
     if function is operator.pow:
-        return _weak(_real_result(_scalar_power(*floats), floats))
-    return _weak(ufunc(*floats))
+        return as_weak(real_result(_scalar_power(*floats), floats))
+    return as_weak(ufunc(*floats))
 
 
-def _real_result(value: Any, operands: list[Any]) -> Any:
+def real_result(value: Any, operands: list[Any]) -> Any:
     """Where NumPy gives NaN or an infinity, Python may raise or turn to complex numbers."""
     passed_on = functools.reduce(operator.or_, map(np.isnan, operands))
-    _assume(np.isfinite(value) | passed_on, "a function of Python floats has a finite, real result")
+    assume(np.isfinite(value) | passed_on, "a function of Python floats has a finite, real result")
     return value
 
 
@@ -107,57 +105,3 @@ def _power(x: Any, exponent: Any) -> Any:
 COMPILED.update({function: functools.partial(_operate, function) for function in _UFUNCS})
 COMPILED.update({function: functools.partial(_specialised, function) for function in _SPECIALISING})
 COMPILED[operator.pow] = _power
-
-
-def _is_real_scalar(x: Any) -> bool:
-    return isinstance(x, int | float | np.floating | np.integer) or (
-        type(x) is Traced and not x.ndim and kind(x.dtype) != "c"
-    )
-
-
-def _for_traced_scalars(function: Function, definition: Function, arity: int = 1) -> None:
-    def entry(*args: Any, **keywords: Any) -> Any:
-        if len(args) == arity and not keywords and all(map(_is_real_scalar, args)):
-            if not all(x.is_static for x in args if isinstance(x, Traced)):
-                return definition(*args)
-            args = known(args, "a number")
-        return function(*args, **keywords)
-
-    COMPILED[function] = entry
-
-
-def _math(ufunc: Any, may_raise: bool) -> Function:
-    def definition(*args: Any) -> Any:
-        floats = [_strong(x, F64) for x in args]
-        return _weak(_real_result(ufunc(*floats), floats) if may_raise else ufunc(*floats))
-
-    return definition
-
-
-def _extreme(function: Function, beats: Function) -> Function:
-    def definition(first: Any, second: Any) -> Any:
-        types = {x.python_type if isinstance(x, Traced) else type(x) for x in (first, second)}
-        if types in ({float, np.float64}, {int, np.int64}):
-            current().assume_no_narrower(F64 if float in types else I64, f"the type that {function.__name__}() returns")
-        elif len(types) > 1 or np.ndarray in types:  # the result's type would depend on the values
-            return function(first, second)
-        chosen = np.where(beats(second, first), second, first)[()]
-        return _weak(chosen) if is_python_number(first) and is_python_number(second) else chosen
-
-    return definition
-
-
-_PARTIAL = (
-    math.sqrt, math.exp, math.exp2, math.expm1, math.log, math.log2, math.log10, math.log1p, math.sin, math.cos,
-    math.tan, math.asin, math.acos, math.sinh, math.cosh, math.acosh, math.atanh, math.pow,
-)  # fmt: skip
-_TOTAL = (
-    math.atan, math.atan2, math.tanh, math.asinh, math.cbrt, math.fabs, math.copysign, math.hypot, math.radians,
-    math.degrees, math.isnan, math.isinf, math.isfinite,
-)  # fmt: skip
-for _function in _PARTIAL + _TOTAL:
-    _ufunc = getattr(np, _function.__name__)
-    _for_traced_scalars(_function, _math(_ufunc, _function in _PARTIAL), _ufunc.nin)
-_for_traced_scalars(builtins.float, lambda x: _weak(_strong(x, F64)))
-_for_traced_scalars(builtins.max, _extreme(builtins.max, operator.gt), 2)
-_for_traced_scalars(builtins.min, _extreme(builtins.min, operator.lt), 2)

@@ -13,8 +13,8 @@ from eqsat.frontends.numpy.checks import AssumptionError, Check
 from eqsat.frontends.numpy.refusals import Untraceable, user_line
 from eqsat.interpreter import evaluate_node
 from eqsat.ir import build
-from eqsat.ir.nodes import Node, Origin, topological
-from eqsat.ir.types import I64, DType
+from eqsat.ir.nodes import Node, topological
+from eqsat.ir.types import I64
 from eqsat.limits import Limits
 
 CURRENT: contextvars.ContextVar[Recording] = contextvars.ContextVar("trace")
@@ -36,7 +36,8 @@ class Recording:
         self.ops = 0
         self.checks: list[Check] = []
         self.probes: dict[Any, Any] = {}  # what each opaque call was seen to return
-        self.widest_only: dict[DType, tuple[str, Origin]] = {}
+        # Scalars that are NumPy's for some data and Python's for other, and whether the two are of one kind.
+        self.either_type: dict[Node, bool] = {}
         self._inputs: dict[Node, frozenset[int]] = {}
         self._values: dict[Node, Any] = {}
         self._large: collections.deque[Node] = collections.deque()
@@ -94,10 +95,6 @@ class Recording:
         value = np.asarray(values[root]).view()
         value.flags.writeable = False
         return value
-
-    def assume_no_narrower(self, dtype: DType, what: str) -> None:
-        """A scalar may be Python's or NumPy's. That changes no result unless it meets a narrower dtype."""
-        self.widest_only.setdefault(dtype, (what, user_line()))
 
     def same(self, first: Node, second: Node) -> bool:
         """Whether two nodes are the same computation, as the masks in `a[x > 0] = b[x > 0]` are."""

@@ -280,7 +280,13 @@ def trace(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any 
 implements(np.linalg.trace)(lambda x, *, offset=0, dtype=None: trace(x, offset, -2, -1, dtype))
 
 
-@implements(np.linalg.norm)
+def _masked_norm(definition: Function, x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    if type(x) is masked.Masked and ord in (None, 2) and kind(x.dtype) in "fc" and (x.ndim == 1 or type(axis) is int):
+        return np.sqrt(np.sum(squared_magnitude(x), axis, keepdims=keepdims))
+    return definition(x, ord, axis, keepdims)
+
+
+@implements(np.linalg.norm, masked=_masked_norm)
 def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     x = lift(x)
     axes = axes_from(axis, x.ndim)

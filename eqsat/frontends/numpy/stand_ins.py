@@ -1,20 +1,17 @@
 """Stand-ins for what is more than a function: ufuncs with their methods, and classes."""
 
 import functools
-import sys
 from typing import Any
 
 import numpy as np
 
-from eqsat.frontends.numpy import indexing, reductions, ufuncs
-from eqsat.frontends.numpy.conversion import convert, lift, native, pointwise, promoted, result
+from eqsat.frontends.numpy import indexing, reductions, special_functions, ufuncs
+from eqsat.frontends.numpy.conversion import convert, lift, native, promoted, result
 from eqsat.frontends.numpy.dispatch import destination, implements
 from eqsat.frontends.numpy.refusals import Declined
 from eqsat.frontends.numpy.traced import COMPILED, Array, Function, Traced
 from eqsat.frontends.numpy.ufunc_loops import LOOPS, SCALAR_OP_OF
 from eqsat.ir.types import kind
-
-_SCIPY_OPS = {"erf": "erf", "erfc": "erfc", "expit": "logistic"}
 
 
 class StandIn:
@@ -41,8 +38,12 @@ class StandIn:
         return repr(self.__wrapped__)
 
 
-class ClassStandIn(StandIn):
-    """For `np.ndarray` or a scalar type. NumPy takes it as a dtype, because it has the attribute."""
+class ClassStandIn(StandIn, type):
+    """For `np.ndarray` or a scalar type. It is a class, for `match`, and NumPy takes its `dtype` attribute."""
+
+    def __new__(cls, original: type) -> Any:
+        bases = (original,) if original in (int, float) else ()
+        return type.__new__(cls, original.__name__, bases, {"__module__": original.__module__})
 
     def __init__(self, original: type) -> None:
         super().__init__(original, COMPILED.get(original) or functools.partial(_scalar, original))
@@ -73,9 +74,8 @@ def _scalar(cls: type, *args: Any) -> Any:
 
 class UfuncStandIn(StandIn):
     def __init__(self, ufunc: Any) -> None:
-        name = ufunc.__name__
-        if name in _SCIPY_OPS and getattr(sys.modules.get("scipy.special"), name, None) is ufunc:
-            LOOPS[ufunc] = functools.partial(_real_function, _SCIPY_OPS[name])
+        if (loop := special_functions.loop_of(ufunc)) is not None:
+            LOOPS[ufunc] = loop
         super().__init__(ufunc, COMPILED.get(ufunc) or functools.partial(ufuncs.apply, ufunc))
         methods = {
             "reduce": _reduce,
@@ -87,12 +87,6 @@ class UfuncStandIn(StandIn):
         for method, definition in methods.items():
             implements(getattr(ufunc, method))(functools.partial(definition, ufunc))
             setattr(self, method, COMPILED.pop(getattr(ufunc, method)))
-
-
-def _real_function(op: str, x: Any) -> Any:
-    if kind(x.dtype) != "f":
-        raise Declined("complex numbers")
-    return pointwise(op, x)
 
 
 def _reduce(ufunc: Any, array: Array, axis: Any = 0, dtype: Any = None, *, keepdims: bool = False,

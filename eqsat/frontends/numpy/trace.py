@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.frontends.numpy import checks
+from eqsat.frontends.numpy import checks, python_builtins
 from eqsat.frontends.numpy.conversion import lift, native
 from eqsat.frontends.numpy.recording import CURRENT, DATA, Recording
 from eqsat.frontends.numpy.refusals import Untraceable
@@ -15,7 +15,6 @@ from eqsat.frontends.numpy.storage import Flavour, Placement
 from eqsat.frontends.numpy.traced import Traced
 from eqsat.ir import build
 from eqsat.ir.nodes import Node, Program
-from eqsat.ir.types import C64, F32, HALVES, I64, INTEGERS
 from eqsat.limits import Limits
 
 __all__ = ["Flavour", "Placement", "Trace", "Traced", "Untraceable"]
@@ -65,8 +64,5 @@ class Trace(Recording):
         program = Program(tuple(param for param, _ in self._params), values, writes, effects)
         if sum(node.op == "param" for node in program.nodes) > len(program.params):
             raise Untraceable("an array that was kept from another trace is used", "pass it as an argument")
-        for widest, (what, origin) in self.widest_only.items():
-            narrower = {*HALVES, F32, C64, *(INTEGERS if widest == I64 else ())} - {I64}
-            if any(node.dtype in narrower for node in program.nodes):
-                raise Untraceable(f"{what} depends on the data", "use np.maximum or np.minimum", origin=origin)
+        python_builtins.require_types_not_to_matter(self.either_type, program)
         return program

@@ -34,15 +34,17 @@ def is_python_number(x: Any) -> bool:
 
 def _operator(ufunc: Any, python: Function, reflected: bool = False) -> Function:
     def method(*operands: Any) -> Any:
-        other = operands[-1]
+        flavour, other = operands[0].flavour, operands[-1]
         if not isinstance(other, _OPERANDS):
-            if hasattr(other, "__array_ufunc__") or hasattr(other, "__array_priority__"):
+            defers = hasattr(other, "__array_ufunc__") or hasattr(other, "__array_priority__")
+            if defers or flavour is Flavour.WEAK or (flavour is Flavour.SCALAR and isinstance(other, str | None)):
                 return NotImplemented
             raise Untraceable(f"np.{ufunc.__name__} of an array and a {type(other).__name__} is not compiled")
-        if operands[0].flavour is not Flavour.ARRAY and isinstance(other, list | tuple):
+        repeats = flavour is Flavour.WEAK or (flavour is Flavour.SCALAR and python is operator.mul)
+        if repeats and isinstance(other, list | tuple):
             value = operands[0].known("the length of a repeated sequence")
             return python(other, value) if reflected else python(value, other)
-        weak = operands[0].flavour is Flavour.WEAK and is_python_number(other)
+        weak = flavour is Flavour.WEAK and is_python_number(other)
         function = COMPILED[python if weak or python is operator.pow else ufunc]
         return function(*operands[::-1]) if reflected else function(*operands)
 
@@ -86,6 +88,10 @@ class Traced(Stored):
         """Whether the value depends on no argument."""
         return current().is_static(self.node)
 
+    def settle(self) -> Any:
+        """The array, once its shape is fixed."""
+        return self
+
     def known(self, use: str, advice: str = "") -> Any:
         """The real value, which must depend on no argument."""
         value = current().value(self.node, use, advice)
@@ -96,7 +102,7 @@ class Traced(Stored):
         return math.prod(self.shape)
 
     def __getattr__(self, name: str) -> Any:
-        if name in METHODS and hasattr(self.python_type, name):
+        if name in METHODS:
             return functools.partial(METHODS[name], self)
         if name in PROPERTIES:
             return PROPERTIES[name](self)

@@ -324,7 +324,9 @@ def imag(val: Array) -> Any:
     x = lift(val)
     if kind(x.dtype) == "c":
         return _part("imag", x)
-    return _read_only(Traced(build.splat(0, x.dtype, x.shape), x.flavour))
+    zeros = Traced(build.splat(0, x.dtype, x.shape), x.flavour)
+    zeros.buffer.known_layout = x.is_ordered
+    return _read_only(zeros)
 
 
 @_view(np.ndarray.view, method="view")

@@ -5,7 +5,7 @@ import importlib
 import sys
 from typing import Any
 
-from eqsat.frontends.numpy import opaque
+from eqsat.frontends.numpy import opaque, special_functions
 from eqsat.frontends.python.foreign import refusal_to_use
 
 _ELEMENTWISE = {"cdf", "isf", "logcdf", "logpdf", "logpmf", "logsf", "pdf", "pmf", "ppf", "sf"}
@@ -34,6 +34,8 @@ class _Distribution:
         member = getattr(self._real, name)
         if name not in _ELEMENTWISE:
             raise refusal_to_use(member)
+        if self._real.name == "norm" and name in special_functions.NORMAL:
+            return special_functions.NORMAL[name]
         return functools.partial(opaque.call, _Method(self._real.name, name))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

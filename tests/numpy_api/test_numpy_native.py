@@ -1,0 +1,38 @@
+"""A seeded sample of the differential tests, through the whole compiler."""
+
+import random
+import warnings
+
+import numpy as np
+import pytest
+
+import eqsat
+from eqsat.frontends.numpy.conversion import leaves
+from numpy_calls import CALLS, line_of, operands
+from numpy_oracle import assert_same, copied
+
+CASES = [
+    (shape, dtype) for shape in [(19,), (5, 18), (2, 3, 4)] for dtype in ("?", "u1", "i4", "f2", "f4", "f8", "c16")
+]
+
+
+def check_compiled(call, args):
+    """Whether NumPy accepts the call."""
+    theirs, ours = copied(args), copied(args)
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        try:
+            expected = call(*theirs)
+        except (TypeError, ValueError, IndexError):
+            return False
+        got = eqsat.optimize(call, strict=True)(*ours)
+    for value, wanted in zip(leaves([got, ours]), leaves([expected, theirs]), strict=True):
+        assert type(value) is type(wanted)
+        if wanted is not None:
+            assert_same(value, wanted, exact=False)
+    return True
+
+
+@pytest.mark.parametrize("call", random.Random(0).sample(CALLS, 24), ids=line_of)
+def test_compiled_function_agrees_with_numpy(call):
+    cases = random.Random(CALLS.index(call)).sample(CASES, len(CASES))
+    assert any(check_compiled(call, operands(*case)) for case in cases)
