@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from eqsat.egraph import saturation
+from eqsat.egraph.forks import where_egglog_works
 from eqsat.egraph.graph import Graph
 from eqsat.errors import LimitError
 from eqsat.ir.access import is_alias
@@ -105,6 +106,10 @@ def _add_to(report: Report, region: Report) -> None:
 
 
 def choose(program: Program, options: Options) -> Choice:
+    return where_egglog_works(_choose_here, program, options)
+
+
+def _choose_here(program: Program, options: Options) -> Choice:
     return saturate(program, options).extract()
 
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 
 from eqsat.egraph.database import Database
+from eqsat.egraph.forks import require_usable_egglog
 from eqsat.egraph.graph import Graph
 from eqsat.egraph.loads import Loads
 from eqsat.egraph.rules import EgglogRule, Rule, TensorRule
@@ -21,6 +22,7 @@ _REWRITE_NODES, _REWRITE_GROWTH = 1500, 3
 
 def saturate(program: Program, rules: Sequence[Rule], limits: Limits) -> tuple[Graph, Report]:
     """The e-graph lives only during this call, because egglog panics if another thread so much as frees one."""
+    require_usable_egglog()
     try:
         return _Run(program, rules, limits).finish()
     except BaseException as error:

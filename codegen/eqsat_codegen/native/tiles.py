@@ -14,7 +14,7 @@ from eqsat_codegen.native.llvm_text import Function, Operand, i64, vector
 from eqsat_codegen.native.scalar import Value
 from eqsat_codegen.native.shuffles import as_vector, spread
 from eqsat_codegen.native.transfers import Strip
-from eqsat_codegen.schedule.pieces import Piece, dependencies
+from eqsat_codegen.schedule.pieces import Choice, Piece, dependencies
 from eqsat_codegen.schedule.tiling import Tiling
 
 Point = Mapping[int, int]  # by axis, the distance from the tile's corner; a missing axis is 0
@@ -85,6 +85,8 @@ class Tile:
         step, lanes = self.nest.body[number], self.lanes(self.nest.varies[number])
         if type(step) is Apply:
             return scalar.apply(self.fn, step.op, step.dtype, [self.value(arg, point, lanes) for arg in step.args])
+        if type(step) is Choice:
+            return self.value(step.args[point[step.axis]], point, lanes)
         if type(step) is Position:
             return self.position(step.at, point, lanes)
         return self._load(number, point)

@@ -118,6 +118,8 @@ class _Forming:
     def _row_bytes(self, depth: int, members: list[Member]) -> float:
         """What the stages hand to each other for one row."""
         sizes = []
+        if len(members[0].stage.parts) > 1:  # its parts write to the same rows, and often read the same ones
+            sizes.append(members[0].stage.targets[0].layout.type.nbytes / math.prod(_extents(self.ranges[:depth])))
         for member in members[1:]:
             type_ = member.stage.targets[0].layout.type
             sizes.append(type_.nbytes / math.prod(type_.shape[axis] for axis in member.axes[:depth]))

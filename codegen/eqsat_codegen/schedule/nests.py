@@ -1,5 +1,6 @@
 """A piece over memory: each access is one flat index, and loops that walk memory as one are merged."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -102,9 +103,10 @@ def _merged(nest: Piece, keep: int | None) -> Piece:
     changes: dict[int, tuple[Index, Sequence[Var]]] = {}
 
     def merge(loops: Sequence[Var]) -> None:
-        for outer, inner in zip(loops, loops[1:]):
+        for outer, inner in itertools.pairwise(loops):
             pairs = zip(strides[outer.axis], strides[inner.axis])
-            if keep not in (outer.axis, inner.axis) and all(b is not None and a == b * inner.extent for a, b in pairs):
+            free = {keep, nest.unrolled}.isdisjoint((outer.axis, inner.axis))
+            if free and all(b is not None and a == b * inner.extent for a, b in pairs):
                 extent = inner.extent * (changes[outer.axis][1][0] if outer.axis in changes else outer).extent
                 changes[outer.axis] = (Index(), ())
                 changes[inner.axis] = (variable(inner.axis, extent), (Var(inner.axis, extent),))

@@ -9,13 +9,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from eqsat.ir import trampoline
-from eqsat.ir.elements import Apply, Body, BodyBuilder, Cat, Load, Lookup, Position, Reduce, Scalar, Step
+from eqsat.ir.elements import Apply, Body, BodyBuilder, Cat, Load, Position, Reduce, Scalar, Step
 from eqsat.ir.index import Index, Var, combine, variable
 from eqsat.ir.maps import IndexMap, digit_boundaries
 from eqsat.ir.scalar_ops import ARG_REDUCTIONS, accumulator_dtype, neutral_element
 from eqsat.ir.types import BOOL, I64, DType, to_bits
 
 Box = tuple[tuple[int, int], ...]  # (start, stop) on each axis
+
+_LONGEST_CHOICE = 9
 
 
 class Over(NamedTuple):
@@ -25,6 +27,14 @@ class Over(NamedTuple):
     op: str
     loops: tuple[Var, ...]
     args: tuple[int]
+
+
+class Choice(NamedTuple):
+    """One argument for each point of a short loop, which is always unrolled. It is the last step of its body."""
+
+    dtype: DType
+    axis: int
+    args: tuple[int, ...]
 
 
 class Piece(NamedTuple):
@@ -41,6 +51,10 @@ class Piece(NamedTuple):
     @property
     def points(self) -> int:
         return math.prod(var.extent for var in self.loops)
+
+    @property
+    def unrolled(self) -> int | None:
+        return self.body[-1].axis if type(self.body[-1]) is Choice else None
 
     def indices(self) -> Iterator[Index]:
         yield from self.store
@@ -91,6 +105,8 @@ def dependencies(body: Body) -> list[frozenset[int]]:
             axes = axes.union(*(index.axes for index in step.indices))
         elif type(step) is Position:
             axes = step.at.axes
+        elif type(step) is Choice:
+            axes |= {step.axis}
         elif type(step) is Over:
             axes -= {var.axis for var in step.loops}
         found.append(axes)
@@ -116,16 +132,32 @@ def split_into_pieces(body: Body, where: IndexMap) -> tuple[Piece, ...]:
     boxes: list[Box] = [] if 0 in where.domain else [tuple((0, extent) for extent in where.domain)]
     while boxes:
         box = boxes.pop()
-        loops, at = _loops(box, 0)
-        resolver = _Resolver(body, len(box))
         try:
-            result = trampoline.run(resolver.step(len(body) - 1, resolver.place(at)))
+            pieces.append(_without_digits(_piece(body, where, box)))
         except _Cut as cut:
             boxes += reversed(cut.halves(box, 0))
-            continue
-        store = tuple(index.substitute(at) for index in where.indices)
-        pieces.append(_without_digits(Piece(loops, store, pruned(resolver.builder.steps, result))))
     return tuple(pieces)
+
+
+def _piece(body: Body, where: IndexMap, box: Box) -> Piece:
+    loops, at = _loops(box, 0)
+    resolver = _Resolver(body, len(box))
+
+    def resolved(place: tuple[Index, ...]) -> int:
+        return trampoline.run(resolver.step(len(body) - 1, resolver.place(place)))
+
+    try:
+        result = resolved(at)
+    except _Cut as cut:
+        # The few parts of a stack run side by side, and so share what they read and store whole vectors.
+        axis = cut.axis
+        plain = not any(type(step) is Reduce for step in body) and not any(index.depth for index in where.indices)
+        if where.domain[axis] > _LONGEST_CHOICE or not plain:
+            raise
+        options = tuple(resolved(at[:axis] + (Index(k),) + at[axis + 1 :]) for k in range(*box[axis]))
+        result = resolver.builder.add(Choice(body[-1].dtype, axis, options))
+    store = tuple(index.substitute(at) for index in where.indices)
+    return Piece(loops, store, pruned(resolver.builder.steps, result))
 
 
 def _loops(box: Box, first_axis: int) -> tuple[tuple[Var, ...], tuple[Index, ...]]:
@@ -240,7 +272,3 @@ def _without_digits(piece: Piece) -> Piece:
             changes[var.axis] = (combine(zip((variable(*new) for new in digits), units)), digits[::-1])
         piece = piece.substituted(changes)
     return piece
-
-
-def reads_of(piece: Piece) -> Iterator[Load | Lookup]:
-    return (step for step in piece.body if type(step) in (Load, Lookup))

@@ -24,7 +24,9 @@ class Part(NamedTuple):
     piece: Piece
     steps: tuple[tuple[int, int], ...]  # its tile
     slots: float
-    panel: tuple[int, ...] = ()  # the loops that pick one panel of a large packed operand
+    panel: tuple[int, ...]  # the loops that pick one panel of a large packed operand
+    costly: frozenset[int]  # the loops not to cut into tasks, since each task would sweep an operand that outgrows L2
+    merged: frozenset[int]  # the loops that run as one with the next
 
 
 class StagePlan(NamedTuple):
@@ -69,7 +71,19 @@ class _Planner:
         if tiling.packed:
             piece, panel = self._packed(piece, nest, tiling)
             tiling = choose_tiling(flattened(piece, self.layouts[target], self.layouts), self.machine)
-        return Part(piece, tuple(tiling.steps.items()), tiling.slots, panel)
+        merged = frozenset(dict(piece.loops).keys() - dict(nest.loops).keys())
+        return Part(piece, tuple(tiling.steps.items()), tiling.slots, panel, self._costly(piece), merged)
+
+    def _costly(self, piece: Piece) -> frozenset[int]:
+        extents, swept = dict(piece.all_loops), dict.fromkeys(dict(piece.loops), 0)
+        if len(extents) > len(swept):
+            for step, varies in zip(piece.body, dependencies(piece.body)):
+                if type(step) is Load and not varies <= swept.keys():
+                    size = min(math.prod(extents[a] for a in varies), self.layouts[step.operand].type.size)
+                    for axis in swept.keys() - varies:
+                        swept[axis] += size * step.dtype.itemsize
+        limit = max(self.machine.cache_bytes[1] // 2, 2 * min(swept.values(), default=0))
+        return frozenset(axis for axis, nbytes in swept.items() if nbytes > limit)
 
     def _temporary(self, layout: Layout) -> int:
         self.layouts.append(layout)

@@ -31,9 +31,8 @@ class Member:
 
     def main_parts(self) -> list[tuple[Part, tuple[Index, ...]]]:
         """Without the slivers at the borders, whose wishes do not count."""
-        total = sum(part.slots for part in self.stage.parts)
-        pairs = list(zip(self.stage.parts, self.rows))
-        return [pair for pair in pairs if 8 * len(pairs) * pair[0].slots >= total]
+        largest = max(part.piece.points for part in self.stage.parts)
+        return [pair for pair in zip(self.stage.parts, self.rows) if 16 * pair[0].piece.points >= largest]
 
     def granule(self, axis: int) -> int:
         """The height of its register tile along a group axis."""
@@ -51,7 +50,7 @@ class Member:
             if all(
                 not rows[axis].terms
                 or not self.is_ragged(rows[axis], axis, ranges)
-                or (not tiled and _points_inside(part, rows[: axis + 1]) >= _RAGGED_ROW)
+                or (not tiled and _keeps_its_vectors(part, rows[: axis + 1]))
                 for part, rows in self.main_parts()
             ):
                 found.add(axis + 1)
@@ -64,12 +63,15 @@ def loop_of(row: Index) -> int | None:
     return row.terms[0][0].axis if row.terms else None
 
 
-def _points_inside(part: Part, rows: Sequence[Index]) -> int:
-    return math.prod(var.extent for var in part.piece.all_loops if var.axis not in map(loop_of, rows))
+def _keeps_its_vectors(part: Part, rows: Sequence[Index]) -> bool:
+    """Whether a part runs as well when it goes one row at a time."""
+    inside = math.prod(var.extent for var in part.piece.all_loops if var.axis not in map(loop_of, rows))
+    return loop_of(rows[-1]) not in part.merged or inside >= _RAGGED_ROW
 
 
-def _is_row(index: Index) -> bool:
-    return not index.terms or index.shifted(-index.offset).var is not None
+def _is_row(part: Part, axis: int) -> bool:
+    index = part.piece.store[axis]
+    return not index.terms or (index.shifted(-index.offset).var is not None and loop_of(index) != part.piece.unrolled)
 
 
 def as_leader(stage: Stage) -> tuple[Member, list[Range]]:
@@ -78,17 +80,16 @@ def as_leader(stage: Stage) -> tuple[Member, list[Range]]:
         (part,) = stage.parts
         address = stage.targets[0].layout.flat(part.piece.store)
         loops: list[Var] = sorted(part.piece.loops, key=lambda var: -abs(address.stride(var.axis) or 0))
+        loops = [var for var in loops if var.axis != part.piece.unrolled]
         if part.panel:
             loops = [var for axis in part.panel for var in loops if var.axis == axis]
         else:
-            loops.sort(key=lambda var: var.axis in dict(part.steps))
+            loops.sort(key=lambda var: (var.axis in part.costly, var.axis in dict(part.steps)))
         rows = [tuple(variable(*var) for var in loops)]
     else:
         rows = [() for _ in stage.parts]
-        for column in zip(*(part.piece.store for part in stage.parts)):
-            if not all(map(_is_row, column)):
-                break
-            if len(set(column)) > 1 or column[0].terms:
+        for axis, column in enumerate(zip(*(part.piece.store for part in stage.parts))):
+            if all(_is_row(part, axis) for part in stage.parts) and (len(set(column)) > 1 or column[0].terms):
                 rows = [(*known, row) for known, row in zip(rows, column)]
     ranges = [(min(row.bounds[0] for row in column), max(row.bounds[1] for row in column)) for column in zip(*rows)]
     return Member(stage, rows, ((0, 0),) * len(ranges)), ranges
@@ -110,7 +111,9 @@ def as_feeder(stage: Stage, readers: Sequence[Member], ranges: Sequence[Range], 
     halos: list[Range] = []
     for position in range(depth):
         for axis, extent in enumerate(target.layout.type.shape):
-            if axis in axes or not all(_is_row(part.piece.store[axis]) for part in stage.parts):
+            if axis in axes or not all(_is_row(part, axis) for part in stage.parts):
+                continue
+            if any(loop_of(part.piece.store[axis]) in part.costly for part in stage.parts):
                 continue
             halo = _halo(reads, position, axis)
             if halo is not None and (private or (halo == (0, 0) and ranges[position] == (0, extent - 1))):

@@ -18,7 +18,8 @@ from eqsat_codegen.schedule.pieces import Over, Piece, dependencies
 SHUFFLED_STRIDE = 8  # up to this stride, whole vectors are loaded and the lanes picked out of them
 _LATENCY = 8  # slots from one link of a chain of sums to the next
 _CODE_STEPS = 260  # steps times points in one loop body: compile time bounds unrolling
-_WORTH_PACKING = 4  # uses of each element
+_FAR_LINE = 6  # slots of waiting for a cache line that nothing has prefetched
+_WORTH_PACKING = 6  # uses of each element
 
 
 class Tiling(NamedTuple):
@@ -69,7 +70,7 @@ class _Study:
         body = nest.body
         self.extents = {var.axis: var.extent for var in nest.all_loops}
         self.own = frozenset(var.axis for var in nest.loops)
-        self.free = [var for var in nest.loops if var.axis != fixed]
+        self.free = [var for var in nest.loops if var.axis not in (fixed, nest.unrolled)]
         self.varies = [axes & self.extents.keys() for axes in dependencies(body)]
         self.reductions = [k for k, step in enumerate(body) if type(step) is Over]
         self.outermost = [k for k in self.reductions if self.varies[k] <= self.own]
@@ -143,6 +144,8 @@ class _Study:
 
     def _tiling(self, vector: tuple[int, ...], lanes: int, steps: dict[int, int]) -> Tiling:
         order = self.nest.loops
+        if (unrolled := self.nest.unrolled) is not None:
+            steps = steps | {unrolled: self.extents[unrolled]}
         if len(vector) == 1 and vector[0] in self.own:
             # Where a reduction reads the same vectors for many outputs, those outputs come next, while they are cached.
             streams = [a.varies for a in self.accesses if vector[0] in a.varies and not a.varies <= self.own]
@@ -177,6 +180,9 @@ class _Study:
             yield self._tiling((axis,), lanes, short | {axis: lanes, partner: rows[partner]})
         if len(rows) > 1 and math.prod(rows.values()) * size <= 2 * _CODE_STEPS:
             yield self._tiling((axis,), lanes, short | rows | {axis: lanes})
+        tiny = {other.axis: other.extent for other in self.free if other != var and other.extent <= SHUFFLED_STRIDE}
+        if len(tiny) > 1 and math.prod(tiny.values()) * size <= _CODE_STEPS:
+            yield self._tiling((axis,), lanes, short | tiny | {axis: lanes})
         if not last - short.keys():
             return
         points = min(self.machine.registers // len(self.outermost), _CODE_STEPS // (self.inner_steps + 1))
@@ -234,6 +240,8 @@ class _Study:
                 packed.append(access.number)
                 waits += pack
                 loads, shuffles = self._stream_slots(access, tiling), 0
+            elif self._is_far(access, tiling):
+                waits += _FAR_LINE * math.prod(trips[axis] for axis in access.scope)
             moves += times * loads * registers(access.varies, real_dtype(access.dtype).itemsize)
             compute += times * shuffles
         chains = 0.0
@@ -253,6 +261,13 @@ class _Study:
         slots = max(compute, moves, chains) + 0.2 * (compute + moves - max(compute, moves)) + waits
         return tiling._replace(slots=slots * (1 + 0.0005 * points), packed=tuple(packed))
 
+    def _is_far(self, access: _Access, tiling: Tiling) -> bool:
+        """Whether a reduction takes a few scalars from each of many rows that lie apart, where no prefetcher follows."""
+        summed = [abs(access.strides[axis] or 0) for axis in access.varies - self.own]
+        size = math.prod(self.extents[axis] for axis in access.varies) * access.dtype.itemsize
+        apart = min(summed, default=0) * access.dtype.itemsize >= 512
+        return apart and tiling.vector.isdisjoint(access.varies) and 2 * size > self.machine.cache_bytes[1]
+
     def _stream_slots(self, access: _Access, tiling: Tiling) -> float:
         """A contiguous vector. Those that a reduction sweeps again and again come from L2, or from further away."""
         if access.varies <= self.own:
@@ -269,7 +284,9 @@ class _Study:
         stride, lanes = access.strides[axis], tiling.lanes
         if stride in (1, -1):
             return self._stream_slots(access, tiling), float(stride == -1 or kind(access.dtype) == "c")
-        run = max((tiling.steps.get(a, 1) for a, s in access.strides.items() if s == 1), default=1)
+        run = 1  # the neighbouring elements that the tile covers
+        for other, apart in sorted(access.strides.items(), key=lambda item: item[1] or 0):
+            run *= tiling.steps.get(other, 1) if apart == run and other != axis else 1
         if stride is not None and abs(stride) <= SHUFFLED_STRIDE and (access.number >= 0 or run == abs(stride)):
             return 1.5 * abs(stride) / run, float(abs(stride) - 1)
         if stride is not None and run > 1:
@@ -291,8 +308,8 @@ class _Study:
                 if uses >= _WORTH_PACKING and uses * size > 4096
                 else None
             )
-        # Rows that lie far apart defeat the caches' indexing and the prefetcher. Overlapping windows are compact as they are.
+        # Rows far apart defeat the caches' indexing and the prefetcher. Overlapping windows are compact as they are.
         summed = [abs(access.strides[a] or 0) for a in access.varies - self.own]
         apart = axis in self.own and min(summed, default=0) > tiling.steps.get(axis, 1)
         large = size * access.dtype.itemsize > self.machine.cache_bytes[0] // 2
-        return size / tiling.lanes * 4 if apart and large and uses >= 2 * _WORTH_PACKING else None
+        return size / tiling.lanes * 4 if apart and large and uses >= 8 else None
