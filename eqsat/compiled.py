@@ -91,12 +91,11 @@ class Compiled:
         with self._timing("load"):
             if staged.script is None:
                 return self._loaded.unguarded()
-            machine = self.machine
-            run = scripts.bind(staged.script, staged.arguments, lambda part: Loaded(part, library, machine).unguarded())
+            run = scripts.bind(staged.script, staged.arguments, library, self.machine)
             return run if staged.native is None else self._loaded.arrays_or(run)
 
     def guarded(
-        self, positional: Sequence[guards.Guard], reads: Sequence[guards.Read], result: guards.Form, miss: Any
+        self, positional: Sequence[guards.Guard], held: Sequence[guards.Held], result: guards.Form, miss: Any
     ) -> Callable[..., Any] | None:
         """A builtin that checks the guards and runs the program, or None if the program has calls that need Python.
 
@@ -106,7 +105,7 @@ class Compiled:
             return None
         _ = self._library  # which keeps its own times
         with self._timing("load"):
-            return self._loaded.guarded(positional, reads, result, miss)
+            return self._loaded.guarded(positional, held, result, miss)
 
     @_lazy
     def _staged(self) -> Staged:

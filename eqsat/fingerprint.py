@@ -34,7 +34,7 @@ _PLAIN = (type(None), type(...), bool, int, float, complex, str, bytes, range, s
 _NATIVE_FUNCTIONS = (np.ufunc, type(np.sum), types.MethodDescriptorType, types.WrapperDescriptorType)
 _BOOKKEEPING = frozenset(
     "__dict__ __weakref__ __doc__ __annotations__ __dataclass_fields__ __dataclass_params__ __firstlineno__ "  # noqa: SIM905
-    "__orig_bases__ __repr__ __slotnames__ _abc_impl".split()
+    "__annotate_func__ __annotations_cache__ __orig_bases__ __repr__ __slotnames__ _abc_impl".split()
 )
 
 
@@ -163,7 +163,7 @@ class _Walk:
             codes += [constant for constant in code.co_consts if isinstance(constant, types.CodeType)]
         read = {step.argval for code in codes for step in dis.get_instructions(code) if step.opname in _GLOBAL_READS}
         captured = {name: scope[name] if name in scope else vars(builtins).get(name) for name in sorted(read)}
-        return [*members, function.__code__, captured, repr(function.__annotations__)]
+        return [*members, function.__code__, captured, _annotations(function)]
 
     def module(self, module: types.ModuleType) -> tuple[Any, ...]:
         if _is_pure(module.__name__):
@@ -192,6 +192,14 @@ class _Walk:
             raise _Unknowable from error
         parts = [reduced] if isinstance(reduced, str) else [*reduced[:3], *(list(rest or ()) for rest in reduced[3:5])]
         return [type(value), *parts, getattr(value, "__dict__", None)]
+
+
+def _annotations(function: types.FunctionType) -> str:
+    """They say what kind each variable of a rule is."""
+    try:
+        return repr(function.__annotations__)
+    except NameError:  # Python 3.14 evaluates them only now
+        return ""
 
 
 def _require_users_own(scope: dict[str, Any]) -> None:

@@ -12,8 +12,8 @@ from eqsat.frontends.python.calls import TracedCall
 from eqsat.frontends.python.reads import MISSING, Read
 from eqsat_codegen.machine import Machine
 from eqsat_codegen.native import guards
-from eqsat_codegen.native.entry import Loaded
-from eqsat_codegen.native.launches import Argument, NativeProgram
+from eqsat_codegen.native.entry import Loaded, idle
+from eqsat_codegen.native.stages import arguments_of
 
 
 class NotNativeError(Exception):
@@ -22,9 +22,7 @@ class NotNativeError(Exception):
 
 def checker(traced: TracedCall, machine: Machine) -> Loaded:
     """A program with the same arguments that does nothing, so that its guards can be used alone."""
-    written = dict(traced.program.writes)
-    arguments = tuple(Argument(p.type, p.attr.strides, k in written) for k, p in enumerate(traced.program.params))
-    return Loaded(NativeProgram({}, (), arguments, (), (), 0, 0.0), {}, machine)
+    return idle(arguments_of(traced.program), machine)
 
 
 def input_guards(traced: TracedCall) -> list[guards.Guard]:
@@ -40,7 +38,7 @@ class CallGuards(NamedTuple):
 
     args: guards.Items
     kwargs: guards.Entries
-    captured: list[guards.Read]
+    captured: list[guards.Held]
 
 
 def call_guards(traced: TracedCall) -> CallGuards:

@@ -1,4 +1,5 @@
 import gc
+import operator
 import pickle
 import sys
 import types
@@ -191,13 +192,17 @@ def test_containers_and_repeated_arrays():
     assert not any(admits(function, *args) for args in wrong)
 
 
+def part_of(whole, *part):
+    return guards.Held(whole, guards.Parts(guards.Same(whole), (guards.Part(*part),)))
+
+
 def test_captured_reads_are_never_stale():
     scope, cell, items = {"w": X + 1}, types.CellType(len), [1, 2]
     reads = [
-        guards.DictItem(scope, "w", guards.Array(1)),
-        guards.DictItem(scope, "len", guards.Same(guards.ABSENT)),
-        guards.CellContents(cell, guards.Same(len)),
-        guards.ListItem(items, -1, guards.Equal(2)),
+        part_of(scope, "key", "w", guards.Array(1)),
+        part_of(scope, "key", "len", guards.Same(guards.ABSENT)),
+        part_of(cell, "cell", None, guards.Same(len)),
+        part_of(items, "getter", operator.itemgetter(-1), guards.Equal(2)),
         guards.Held(X, guards.Array(0)),
     ]
     function = guarded([], reads)

@@ -65,6 +65,12 @@ def test_equal_kernels_compile_once_and_the_memo_is_bounded(monkeypatch):
     assert not any(first[symbol] is third[symbol] for symbol in kernels)
 
 
+def test_a_library_outlives_the_engine_that_loaded_it():
+    library = jit.link([jit.compile_object("define i32 @f() {ret i32 7}", current_machine())], ["f"])
+    jit._engine.cache_clear()
+    assert ctypes.CFUNCTYPE(ctypes.c_int)(library["f"])() == 7
+
+
 def test_two_batches_may_hold_the_same_kernel(monkeypatch):
     monkeypatch.setattr(jit, "MEMO_BYTES", 0)
     a, b, c = (binary_kernel(opcode, scalar=True) for opcode in ("fadd", "fsub", "frem"))

@@ -1,7 +1,7 @@
 """Makes a native program callable from Python, as a builtin function that checks its own arguments."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -38,7 +38,7 @@ class Loaded:
         self._plan = write_plan(self._tables, program, library, machine.threads)
 
     def guarded(
-        self, positional: Sequence[guards.Guard], reads: Sequence[guards.Read], result: guards.Form, miss: Any
+        self, positional: Sequence[guards.Guard], held: Sequence[guards.Held], result: guards.Form, miss: Any
     ) -> Callable[..., Any]:
         """A builtin that runs the program if every guard passes, and otherwise hands the untouched call to `miss`."""
         writer = _EntryWriter(self)
@@ -46,8 +46,9 @@ class Loaded:
             "plan": self._plan,
             "checks": writer.checks(positional),
             "check_count": len(positional),
-            "reads": writer.tables.records(builtin.Read, map(writer.read, reads)),
-            "read_count": len(reads),
+            "held": writer.tables.words(writer.tables.hold(kept.container) for kept in held),
+            "held_checks": writer.checks([kept.guard for kept in held]),
+            "held_count": len(held),
             "form": writer.forms([result]),
             "miss": writer.tables.hold(miss),
         }
@@ -76,6 +77,11 @@ class Loaded:
         return self.arrays_or(run_on_copies)
 
 
+def idle(arguments: Sequence[Argument], machine: Machine) -> Loaded:
+    """A program that does nothing, so that its guards can be used alone."""
+    return Loaded(NativeProgram({}, (), tuple(arguments), (), (), 0, 0.0), {}, machine)
+
+
 def checked_arguments(arguments: Sequence[Argument], given: Sequence[Any]) -> list[np.ndarray]:
     if len(given) != len(arguments):
         raise ProgramError(f"the program takes {len(arguments)} arguments, but got {len(given)}")
@@ -89,7 +95,7 @@ def checked_arguments(arguments: Sequence[Argument], given: Sequence[Any]) -> li
     return arrays
 
 
-def _refuse(*given: Any) -> None:
+def _refuse(*given: Any) -> NoReturn:
     raise EqsatError("the arguments changed while they were being copied")
 
 
@@ -161,19 +167,6 @@ class _EntryWriter:
     def feed(self, number: int) -> Argument:
         self.fed.add(_within(number, self.loaded.arguments))
         return self.loaded.arguments[number]
-
-    def read(self, read: guards.Read) -> dict[str, int]:
-        row = {"container": self.tables.hold(read.container), "check": self.checks([read.guard])}
-        match read:
-            case guards.DictItem(dict(), key):
-                return row | {"source": builtin.DICT_ITEM, "key": self.tables.hold(key)}
-            case guards.CellContents(guards.CellType()):
-                return row | {"source": builtin.CELL}
-            case guards.ListItem(list(), position):
-                return row | {"source": builtin.LIST_ITEM, "key": position}
-            case guards.Held():
-                return row | {"source": builtin.HELD}
-        raise ValueError(f"{type(read).__name__} cannot read a {type(read.container).__name__}")
 
     def forms(self, members: Sequence[guards.Form]) -> int:
         return self.tables.records(builtin.Form, map(self.form, members))

@@ -1,10 +1,9 @@
 """What a guarded builtin asks of a call, and what it returns."""
 
 from dataclasses import dataclass
-from types import CellType
 from typing import Any, Literal, TypeAlias
 
-ABSENT = object()  # `Same(ABSENT)` passes where a read finds no such key, an empty cell or too short a list
+ABSENT = object()  # `Same(ABSENT)` passes where a part is missing: no such key, or an empty cell
 
 
 @dataclass(frozen=True)
@@ -80,34 +79,11 @@ Guard: TypeAlias = Array | Scalar | Same | Equal | Items | Entries | Parts
 
 
 @dataclass(frozen=True, eq=False)
-class DictItem:
-    container: dict[Any, Any]
-    key: object
-    guard: Guard
-
-
-@dataclass(frozen=True, eq=False)
-class CellContents:
-    container: CellType
-    guard: Guard
-
-
-@dataclass(frozen=True, eq=False)
-class ListItem:
-    container: list[Any]
-    position: int
-    guard: Guard
-
-
-@dataclass(frozen=True, eq=False)
 class Held:
-    """An object that the builtin keeps, such as a captured array."""
+    """An object that the builtin keeps, such as a captured array, or the globals whose parts a function reads."""
 
     container: object
     guard: Guard
-
-
-Read: TypeAlias = DictItem | CellContents | ListItem | Held
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from eqsat_codegen.machine import Machine
 
 MEMO_BYTES = 32 << 20
 _BATCH_CHARACTERS = 60_000
+_LIBRARIES_AN_ENGINE = 128
 
 # Whoever holds a seat may use that seat's target machines. A fork waits for them all, so that the child finds none of
 # LLVM's locks held by a thread that it does not have.
@@ -82,7 +83,8 @@ def link(objects: Iterable[bytes], exports: Iterable[str], imports: Mapping[str,
     for symbol, address in (imports or {}).items():
         builder.import_symbol(symbol, address)
     try:
-        return builder.link(_engine(), f"eqsat{next(_library_numbers)}")
+        number = next(_library_numbers)
+        return builder.link(_engine(number // _LIBRARIES_AN_ENGINE), f"eqsat{number}")
     except RuntimeError as error:
         raise EqsatError(f"LLVM could not load the generated code: {error}") from error
 
@@ -171,12 +173,11 @@ def _initialize() -> None:
     llvm.initialize_native_asmprinter()
 
 
-@functools.cache
-def _engine() -> Any:
+@functools.lru_cache(maxsize=1)
+def _engine(generation: int) -> Any:
+    """An engine keeps a few kilobytes for each library that it ever had. An old one goes with its last library."""
     _initialize()
-    engine = llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine))  # its code runs until the last array is freed
-    return engine
+    return llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
 
 
 def _before_fork() -> None:

@@ -7,16 +7,25 @@ from typing import Any
 import numpy as np
 
 from eqsat.errors import ProgramError, UnsupportedError
+from eqsat_codegen.machine import Machine
+from eqsat_codegen.native import guards
 from eqsat_codegen.native.compose import Call, Case, Loop
-from eqsat_codegen.native.entry import Run, checked_arguments
-from eqsat_codegen.native.launches import Argument, NativeProgram
+from eqsat_codegen.native.entry import Loaded, Run, checked_arguments, idle
+from eqsat_codegen.native.launches import Argument
 from eqsat_codegen.native.split import Duplicate, Script
 
 Action = Callable[..., Sequence[np.ndarray]]
 
 
-def bind(script: Script, arguments: Sequence[Argument], load: Callable[[NativeProgram], Run]) -> Run:
+def bind(script: Script, arguments: Sequence[Argument], library: Any, machine: Machine) -> Run:
+    """`library` has the kernels of all the script's native programs."""
     loaded: dict[int, Run] = {}
+
+    @functools.cache
+    def admitting(wanted: tuple[Argument, ...], miss: Action) -> Action:
+        """A builtin that returns its arguments if they are as wanted, which takes Python far longer to tell."""
+        arrays, same = (tuple(map(kind, range(len(wanted)))) for kind in (guards.Array, guards.Passed))
+        return idle(wanted, machine).guarded(arrays, (), same, miss)  # type: ignore[arg-type]
 
     def action(what: Any) -> Action:
         match what:
@@ -25,24 +34,30 @@ def bind(script: Script, arguments: Sequence[Argument], load: Callable[[NativePr
             case Duplicate():
                 return lambda array: (np.array(array, array.dtype.newbyteorder("="), order="C"),)
             case Call():
-                return functools.partial(_call, what)
+                # To be fit for writing is to be writable and apart, as a result must be.
+                results = tuple(Argument(type_, None, written=True) for type_ in what.results)
+                return functools.partial(_call, what, admitting(results, _nothing))
             case Loop(condition, body):
                 return functools.partial(_loop, action(condition), action(body), len(body.results))
             case Case(branches):
                 return functools.partial(_case, [action(branch) for branch in branches])
         if id(what) not in loaded:
-            loaded[id(what)] = load(what)
+            loaded[id(what)] = Loaded(what, library, machine).unguarded()
         return loaded[id(what)]
 
-    run = action(script)
-    return lambda *given: tuple(run(*checked_arguments(arguments, given)))
+    run, checked = action(script), admitting(tuple(arguments), lambda *given: checked_arguments(arguments, given))
+    return lambda *given: run(*checked(*given))  # type: ignore[return-value]
+
+
+def _nothing(*_: Any) -> Any:
+    return None
 
 
 def _runner(script: Script, actions: Sequence[Action]) -> Action:
     stages = [(action, *stage[1:]) for action, stage in zip(actions, script.stages)]
     constants, results = script.constants, script.results
 
-    def run(*params: np.ndarray) -> list[np.ndarray]:
+    def run(*params: np.ndarray) -> tuple[np.ndarray, ...]:
         slots = constants.copy()
         slots.update(enumerate(params))
         read = slots.__getitem__
@@ -50,19 +65,24 @@ def _runner(script: Script, actions: Sequence[Action]) -> Action:
             slots.update(zip(outputs, action(*map(read, inputs))))
             for slot in freed:
                 del slots[slot]
-        return list(map(read, results))
+        return tuple(map(read, results))
 
     return run
 
 
-def _call(call: Call, *operands: np.ndarray) -> list[np.ndarray]:
-    callee, types, origin = call
-    if callee.function is None:
-        raise UnsupportedError(f"{origin or 'program'}: cannot run the op {callee.name}")
-    views = [operand.view() for operand in operands]
+def _call(call: Call, admit: Action, *operands: np.ndarray) -> Sequence[np.ndarray]:
+    if call.callee.function is None:
+        raise UnsupportedError(f"{call.origin or 'program'}: cannot run the op {call.callee.name}")
+    views = list(map(np.ndarray.view, operands))
     for view in views:
-        view.setflags(False)
-    arrays = [np.asarray(value) for value in callee.function(*views)]
+        view.setflags(write=False)
+    values = tuple(call.callee.function(*views))
+    return admit(*values) or _normalised(call, values)
+
+
+def _normalised(call: Call, values: Sequence[Any]) -> list[np.ndarray]:
+    """Dense arrays of the declared types, each with memory of its own."""
+    (callee, types, origin), arrays = call, list(map(np.asarray, values))
     if len(arrays) != len(types):
         raise ProgramError(f"{origin or 'program'}: {callee.name} gave {len(arrays)} results, not {len(types)}")
     for k, (array, (dtype, shape)) in enumerate(zip(arrays, types)):

@@ -28,7 +28,7 @@ class Staged(NamedTuple):
 def stage(program: Program, machine: Machine, generate: Generate) -> Staged:
     """The program's other ops must be those that `generate` takes."""
     stager = _Stager(machine, generate)
-    arguments = _arguments(program)
+    arguments = arguments_of(program)
     if any(map(holds_call, program.nodes)):
         script = stager.script(program, True)
         native = compose(script, arguments) if all(_is_native(stage.action) for stage in script.stages) else None
@@ -54,7 +54,7 @@ def require_native_types(program: Program) -> None:
                 raise UnsupportedError(f"{node.origin or program.name}: native code does not support {dtype.name}")
 
 
-def _arguments(program: Program) -> tuple[Argument, ...]:
+def arguments_of(program: Program) -> tuple[Argument, ...]:
     written = {number for number, _ in program.writes}
     return tuple(Argument(param.type, param.attr.strides, k in written) for k, param in enumerate(program.params))
 
@@ -78,7 +78,7 @@ class _Stager:
 
     def native(self, program: Program, may_repeat: bool = False) -> NativeProgram:
         if any(map(is_control, program.nodes)):
-            return compose(self.script(program, False), _arguments(program))
+            return compose(self.script(program, False), arguments_of(program))
         # An unrolled loop around a call has the same region once for each step.
         key = Structure(program).digest if may_repeat else ""
         if key not in self._generated:

@@ -23,10 +23,9 @@ from eqsat_codegen.native.runtime.driver import (
 from eqsat_codegen.native.runtime.language import WORD, C, Int32, Record, Words, address, c_int, routine, stack
 from eqsat_codegen.native.runtime.memory import allocate, release
 
-ARRAY, SAME, BOXED, INTEGER, EQUAL, SAME_BITS, TUPLE_ITEMS, LIST_ITEMS, ENTRIES, ALIAS, PARTS = range(
-    11
-)  # what is asked
-DICT_ITEM, CELL, LIST_ITEM, HELD, GETTER = range(5)  # where a read looks
+# What a check asks.
+ARRAY, SAME, BOXED, INTEGER, EQUAL, SAME_BITS, TUPLE_ITEMS, LIST_ITEMS, ENTRIES, ALIAS, PARTS = range(11)
+DICT_ITEM, CELL, GETTER = range(3)  # where a part is found
 SLOT, SCALAR, VALUE, TUPLE, LIST, MADE = range(6)  # what a form gives
 PY_EQ = 2
 
@@ -42,13 +41,6 @@ class Check(Record):
     key: int
 
 
-class Read(Record):
-    source: int
-    container: int
-    key: int
-    check: Check
-
-
 class Form(Record):
     gives: int
     which: int
@@ -60,8 +52,9 @@ class Entry(Record):
     plan: Plan
     checks: Check
     check_count: int
-    reads: Read
-    read_count: int
+    held: Words
+    held_checks: Check
+    held_count: int
     form: Form
     miss: int
 
@@ -96,17 +89,17 @@ def enter(owner: int, args: Words, count: int, keywords: int) -> int:
     # Another thread may drop the last other reference to a captured array while this one runs.
     for k in range(FIRST_ARGUMENT, first_output):
         C.Py_IncRef(frame.objects[k])
-    held = first_output
-    while held < end:
-        output = new_array(plan.outputs[held - first_output])
+    made = first_output
+    while made < end:
+        output = new_array(plan.outputs[made - first_output])
         if not output:
             break
-        frame.objects[held] = output
-        frame.bases[held] = output.data
-        held += 1
-    outcome = run_plan(plan, frame.bases) if held == end else RAISED
+        frame.objects[made] = output
+        frame.bases[made] = output.data
+        made += 1
+    outcome = run_plan(plan, frame.bases) if made == end else RAISED
     result = build(entry.form, frame) if outcome == FINISHED else 0
-    for k in range(FIRST_ARGUMENT, held):
+    for k in range(FIRST_ARGUMENT, made):
         C.Py_DecRef(frame.objects[k])
     return C.PyObject_Vectorcall(entry.miss, args, count, keywords) if outcome == ABANDONED else result
 
@@ -116,24 +109,12 @@ def admits(entry: Entry, args: Words, frame: Frame) -> int:
     for k in range(entry.check_count):
         if not passes(entry.checks[k], Object(args[k]), frame):
             return False
-    for k in range(entry.read_count):
-        read = entry.reads[k]
-        found = read.container
-        if read.source == DICT_ITEM:
-            found = C.PyDict_GetItem(read.container, read.key)
-        elif read.source == CELL:
-            found = Box(read.container).contents
-        elif read.source == LIST_ITEM:
-            length = C.PyList_Size(read.container)
-            position = read.key + length if read.key < 0 else read.key
-            found = C.PyList_GetItem(read.container, position) if position >= 0 and position < length else 0
-        if not (found == read.check.expected if read.check.asks == SAME else passes(read.check, Object(found), frame)):
+    for k in range(entry.held_count):
+        if not passes(entry.held_checks[k], Object(entry.held[k]), frame):
             return False
-    k = 0
-    while k < frame.plan.argument_count:
+    for k in range(frame.plan.argument_count):
         if frame.plan.arguments[k].written and overlaps_another(k, frame):
             return False
-        k += 1
     return True
 
 
@@ -227,12 +208,10 @@ def has_layout(array: NdArray, layout: Layout) -> int:
 def overlaps_another(number: int, frame: Frame) -> int:
     layouts = frame.plan.arguments
     starts = Words(address(frame.bases[FIRST_ARGUMENT]))
-    k = 0
-    while k < frame.plan.argument_count:
+    for k in range(frame.plan.argument_count):
         low = max(starts[k] + layouts[k].lowest, starts[number] + layouts[number].lowest)
         if k != number and low < min(starts[k] + layouts[k].highest, starts[number] + layouts[number].highest):
             return True
-        k += 1
     return False
 
 
