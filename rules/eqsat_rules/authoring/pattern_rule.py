@@ -5,6 +5,8 @@ from __future__ import annotations
 import dataclasses
 import functools
 import inspect
+import pkgutil
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
@@ -155,6 +157,13 @@ class PatternRule(TensorRule):
             is_built_in=str(definition.function.__module__).startswith("eqsat_rules."),
             __doc__=definition.function.__doc__,
         )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """By its name if it can be imported, and otherwise without its caches, which do not pickle."""
+        module = self.function.__module__
+        if module != "__main__" and getattr(sys.modules.get(module), self.name, None) is self:
+            return pkgutil.resolve_name, (f"{module}:{self.name}",)
+        return PatternRule, (dataclasses.replace(self.directions[0].definition), len(self.directions) > 1)
 
     @functools.cached_property
     def ops(self) -> frozenset[str]:  # type: ignore[override]
