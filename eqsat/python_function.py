@@ -28,11 +28,13 @@ from eqsat.specialisation import OverlapError, Specialisation
 
 MAX_RECOMPILATIONS = 16  # for the same types of arguments; past it, compiling backs off
 
-Args, Keywords = tuple[Any, ...], dict[str, Any]
+Args = tuple[Any, ...]
+Keywords = dict[str, Any]
 
 
 class PythonFunction(Optimized, Transparent):
     __wrapped__: Callable[..., Any]
+    __qualname__: str
 
     def __init__(self, function: Callable[..., Any], options: Options, strict: bool) -> None:
         self.binds = isinstance(function, types.FunctionType)
@@ -55,12 +57,11 @@ class PythonFunction(Optimized, Transparent):
         if found is None:
             if CURRENT.get(None) is not None:
                 return self.__wrapped__(*args, **kwargs)
+            raised = None  # the function runs outside the handler, so that its errors are not chained to the trace's
             try:
                 found, given = self._find_or_compile(args, kwargs)
             except TraceError as failure:
                 raised = failure
-            else:
-                raised = None
             if found is None:
                 return self.__wrapped__(*args, **kwargs) if raised is None else self._confirm(raised, args, kwargs)
         try:

@@ -1,7 +1,6 @@
 """One trace of a Python function, compiled, with what it takes to run it on a call's own values."""
 
 import contextlib
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -16,7 +15,7 @@ from eqsat.options import Options
 from eqsat.report import Report
 from eqsat_codegen.native import guards
 
-_OVERLAP_EFFORT = 10_000  # candidate solutions that np.shares_memory may try
+_OVERLAP_EFFORT: Any = 10_000  # candidate solutions that np.shares_memory may try
 
 
 class OverlapError(Exception):
@@ -31,7 +30,8 @@ class Specialisation:
         self.bind = binder(traced.reads, traced.given, traced.distinct)
         self.handles_errors = traced.handles_errors
         self.entry: Callable[..., Any] | None = None  # takes the user's own call, and hands it to `miss` if it differs
-        self._displayed, self._recipe = traced.displayed, traced.recipe
+        self._displayed = self.compiled if traced.displayed is traced.program else traced.displayed
+        self._recipe = traced.recipe
         self._staged = [given.is_staged for given in traced.inputs]
         self._written = [number for number, _ in traced.program.writes]
         self._reports_views = traced.has_views and not self._written
@@ -57,11 +57,11 @@ class Specialisation:
             if not kwargs.entries and not traced.may_need_rerun:
                 self.entry = compiled.guarded(args.items, captured, form, miss)
 
-    @functools.cached_property
+    @property
     def displayed(self) -> Compiled:
-        if self._displayed is self.compiled.source:
-            return self.compiled
-        return compile_program(self._displayed, self.compiled.options)
+        if not isinstance(self._displayed, Compiled):
+            self._displayed = compile_program(self._displayed, self.compiled.options)
+        return self._displayed
 
     @property
     def report(self) -> Report:

@@ -1,4 +1,4 @@
-"""egglog hangs in a process that was forked after it was imported, so such a process asks a fresh one to do the work."""
+"""egglog hangs in a process that was forked after it was imported. Such a process asks a fresh one to do the work."""
 
 import os
 import pickle

@@ -54,6 +54,40 @@ def test_a_forked_child_calls_and_compiles():
     assert_same(results, [X * X + 1, (X * X + 1)[:4]])
 
 
+def compile_with_own_options(x):
+    @eqsat.rule
+    def double_negation(a):
+        negated = -a
+        return -negated, a
+
+    fast = eqsat.optimize(
+        lambda x: np.negative(-x) + 1, rules=["default", double_negation], cost=lambda n: n.flops, strict=True
+    )
+    with pytest.raises(ZeroDivisionError):
+        eqsat.optimize(plain, x, cost=lambda node: 1 // 0)
+    return fast(x), "double_negation" in fast.report.fired
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_fork_during_another_threads_calls():
+    big, done = np.ones(1 << 20), threading.Event()
+    decorated(big)
+
+    def keep_calling():
+        while not done.is_set():
+            decorated(big)
+
+    with ThreadPoolExecutor(1) as threads:
+        threads.submit(keep_calling)
+        try:
+            pool = multiprocessing.get_context("fork").Pool(1)
+        finally:
+            done.set()
+    with pool:
+        assert_same(pool.apply_async(decorated, [big]).get(timeout=60), big + 1)
+        assert_same(pool.apply_async(compile_with_own_options, [X]).get(timeout=60), (X + 1, True))
+
+
 SCRIPT = """
 import pickle, sys, cloudpickle, eqsat
 
@@ -69,7 +103,6 @@ sys.stdout.buffer.write(cloudpickle.dumps(f))
 
 
 def test_a_function_of_a_script_travels_by_value():
-    pytest.importorskip("cloudpickle")
     sent = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, check=True).stdout
     assert_same(pickle.loads(sent)(X), X * 3 + 1)
 
