@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from eqsat.cache import CacheEntry
-from eqsat.errors import UnsupportedError
 from eqsat.ir.nodes import Program
 from eqsat.options import Options
 from eqsat.report import Report
@@ -54,15 +53,15 @@ class Compiled:
         self._saved: _Saved | None = self._entry.load()
         looked = time.perf_counter() - started
         if self._saved:
-            self._report = dataclasses.replace(self._saved.report, seconds={})
+            self.report = dataclasses.replace(self._saved.report, seconds={})
         else:
             start_loading_runtime()
             from eqsat.pipeline import choose
 
             choice = choose(source, options)
             self._entry.forget_if_options_changed()
-            self.chosen, self._report = choice.program, choice.report
-        self._report.seconds["cache"] = looked
+            self.chosen, self.report = choice.program, choice.report
+        self.report.seconds["cache"] = looked
 
     @property
     def is_from_disk(self) -> bool:
@@ -72,13 +71,6 @@ class Compiled:
     def chosen(self) -> Program:
         assert self._saved
         return self._entry.unpack(self._saved.chosen)
-
-    @_lazy
-    def report(self) -> Report:
-        """Counting the kernels takes scheduling them, but not compiling them."""
-        with contextlib.suppress(UnsupportedError):
-            self._report.kernels = self._staged.launches
-        return self._report
 
     def llvm(self) -> str:
         """The kernels, each a module of its own."""
@@ -139,6 +131,6 @@ class Compiled:
 
     @contextlib.contextmanager
     def _timing(self, name: str) -> Iterator[None]:
-        started, seconds = time.perf_counter(), self._report.seconds
+        started, seconds = time.perf_counter(), self.report.seconds
         yield
         seconds[name] = seconds.get(name, 0.0) + time.perf_counter() - started
