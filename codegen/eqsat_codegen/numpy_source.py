@@ -19,7 +19,6 @@ from eqsat.ir.mlir_notes import BindExtent, ExtentValue
 from eqsat.ir.nodes import Callee, Node, Origin, Program, topological
 from eqsat.ir.scalar_ops import ARG_REDUCTIONS, accumulator_dtype, neutral_element
 from eqsat.ir.types import BF16, F32, Shape, Symbol, from_bits, kind
-from eqsat.ir.unfuse import unfuse
 from eqsat_codegen import numpy_text as text
 from eqsat_codegen.numpy_text import ATOM, Text, dtype_code, tuple_code
 
@@ -61,16 +60,17 @@ def emit(program: Program, *, lines: bool = False, abridged: bool = False) -> st
     return "\n".join(top) + "\n\n\n" + body
 
 
-def outline(node: Node, depth: int = 3) -> str:
+def outline(node: Node, depth: int = 3, names: Sequence[str] = ()) -> str:
     """The top of a term on one line, with `...` for what lies deeper."""
     near = {node}
     for _ in range(depth - 1):
         near |= {arg for user in near for arg in user.args if arg.op not in ("result", "generic", "generic_update")}
     near |= {arg for user in near for arg in user.args if arg.op == "splat"}
     function = _Function(_Module(lines=False, abridged=True), Program((), ()))
-    for leaf in {arg for user in near for arg in user.args}:
-        is_param = leaf.op == "param"
-        function.texts[leaf] = Text(f"arg{leaf.attr.number}", leaf.shape) if is_param else Text("...", leaf.shape, 0)
+    for leaf in {node, *(arg for user in near for arg in user.args)}:
+        function.texts[leaf] = Text("...", leaf.shape, 0)
+        if leaf.op == "param":
+            function.texts[leaf] = Text(names[leaf.attr.number] if names else f"arg{leaf.attr.number}", leaf.shape)
     function.write(topological([node], lambda other: other not in near), [node], in_kernel=True)
     return "; ".join([*function.statements, function.texts[node].code])
 
@@ -186,7 +186,7 @@ class _Function:
 
     def kernel(self, node: Node) -> None:
         self.cite(node.origin)
-        number, start, value = next(self.module.kernels), len(self.statements), unfuse(node)
+        number, start, value = next(self.module.kernels), len(self.statements), text.kernel_ops(node)
         self.write(topological([value], set(node.args).__contains__), [value], in_kernel=True)
         self.texts[node] = self.named(self.full(value), always=len(self.statements) == start)
         if len(self.statements) == start + 1:

@@ -1,14 +1,16 @@
 """NumPy expressions for literals, scalar ops and views."""
 
 import string
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from eqsat.ir.build import DotAxes
 from eqsat.ir.index import Index, Var
-from eqsat.ir.nodes import Node
+from eqsat.ir.nodes import Node, topological
 from eqsat.ir.types import BOOL, NATIVE_DTYPES, DType, Shape, kind
+from eqsat.ir.unfuse import unfuse
 
 COMPARE, OR, XOR, AND, SUM, PRODUCT, UNARY, ATOM = range(8)
 
@@ -161,3 +163,31 @@ def contraction(node: Node, left: Text, right: Text) -> Text:
     kept = [on_left[axis] for axis in left_batch] + [a for a in on_left + on_right if (a in on_left) != (a in on_right)]
     letters = f"{''.join(on_left)},{''.join(on_right)}->{''.join(kept)}"
     return Text(f'np.einsum("{letters}", {left.code}, {right.code})', node.shape)
+
+
+def kernel_ops(generic: Node) -> Node:
+    """A generic as tensor ops. Its reductions run over the last axes, and read better with the axes that they mean."""
+    value, new = unfuse(generic), {arg: arg for arg in generic.args}
+    for node in topological([value], set(generic.args).__contains__):
+        plain = new[node] = node.with_args(new[arg] for arg in node.args)
+        if node.op == "reduce":
+            x, (axes,) = _untransposed(plain.args[0], [node.attr[1]], generic)
+            new[node] = Node("reduce", [x], (node.attr[0], tuple(sorted(axes))), node.type)
+        elif node.op == "dot":
+            (left, on_left), (right, on_right) = (
+                _untransposed(plain.args[k], node.attr[k::2], generic) for k in (0, 1)
+            )
+            new[node] = Node("dot", (left, right), DotAxes(on_left[0], on_right[0], on_left[1], on_right[1]), node.type)
+    return new[value]
+
+
+def _untransposed(x: Node, groups: Sequence[tuple[int, ...]], generic: Node) -> tuple[Node, Sequence[tuple[int, ...]]]:
+    """What a transpose is of, and the same axes there, if all the other axes keep their order."""
+    if x.op != "transpose" or x in generic.args:
+        return x, groups
+    rest = [source for axis, source in enumerate(x.attr) if not any(axis in group for group in groups)]
+    return (
+        (x.args[0], [tuple(x.attr[axis] for axis in group) for group in groups])
+        if rest == sorted(rest)
+        else (x, groups)
+    )

@@ -13,7 +13,7 @@ _SWEEPS = 4
 
 STYLE = """
 .eqsat text { font: 12px ui-monospace, Menlo, Consolas, monospace; fill: #1f2933; text-anchor: middle; }
-.eqsat .caption { font-size: 10px; fill: #52606d; }
+.eqsat .caption { font-size: 10px; fill: #52606d; stroke: #fff; stroke-width: 2; paint-order: stroke; }
 .eqsat .heading { font: 600 15px system-ui, sans-serif; text-anchor: start; }
 .eqsat .box { fill: #eef2f7; stroke: #9aa5b1; }
 .eqsat .box.lazy { fill: #fff; stroke-dasharray: 4 3; }
@@ -104,11 +104,11 @@ def draw(boxes: Sequence[Box]) -> Drawing:
     layers, widths, height = _layers(boxes), list(map(_box_width, boxes)), _CELL_HEIGHT + _CAPTION + 2 * _PAD - 2
     centres = _centres(boxes, layers, widths)
     tops = {k: _MARGIN + row * (height + _LAYER_GAP) for row, layer in enumerate(layers) for k in layer}
-    edges, shapes = [], []
+    frames, edges, shapes = [], [], []
     for number, box in enumerate(boxes):
         centre, top = centres[number], tops[number]
         frame = f'x="{centre - widths[number] / 2:.1f}" y="{top}" width="{widths[number]:.1f}" height="{height}"'
-        shapes.append(f'<rect class="box{" lazy" * box.is_lazy}" {frame} rx="7"/>')
+        frames.append(f'<rect class="box{" lazy" * box.is_lazy}" {frame} rx="7"/>')
         caption = escaped(_short(box.caption))
         shapes.append(f'<text class="caption" x="{centre:.1f}" y="{top + height - _PAD + 1}">{caption}</text>')
         left = centre - (sum(_cell_width(cell) + _PAD for cell in box.cells) - _PAD) / 2
@@ -128,5 +128,6 @@ def draw(boxes: Sequence[Box]) -> Drawing:
             )
             left += width + _PAD
     right = max((centre + width / 2 for centre, width in zip(centres, widths)), default=0)
-    body = "\n".join([*(path for _, path in sorted(edges, key=lambda edge: edge[0]) if path), *shapes])
+    # Edges lie over the frames, or one that passes a box would seem to start there.
+    body = "\n".join([*frames, *(path for _, path in sorted(edges, key=lambda edge: edge[0]) if path), *shapes])
     return Drawing(body, right + _MARGIN, max(tops.values(), default=0) + height + _MARGIN)

@@ -4,6 +4,7 @@ import textwrap
 
 from eqsat.compiled import Compiled
 from eqsat.explain.derivation import needed_rules, regions_of
+from eqsat.pipeline import lower_for_native
 from eqsat.report import Report
 from eqsat_codegen import numpy_source
 from eqsat_rules import resolve
@@ -25,7 +26,8 @@ def explain(compiled: Compiled) -> Explanation:
     report = compiled.report
     fired = [rule for rule in resolve(compiled.options.rules) if rule.name in report.fired]
     owed = needed_rules(compiled.source, compiled.options, fired, compiled.chosen)
-    before, after = (numpy_source.emit(p, lines=True, abridged=True) for p in (compiled.source, compiled.chosen))
+    programs = compiled.source, lower_for_native(compiled.chosen)  # an op that no rule touched is a kernel too
+    before, after = (numpy_source.emit(program, lines=True, abridged=True) for program in programs)
     calls = [
         f"{node.origin}: " * bool(node.origin) + node.attr.detail.name
         for program in regions_of(compiled.chosen)
@@ -35,7 +37,7 @@ def explain(compiled: Compiled) -> Explanation:
     width = max((len(rule.name) for rule in owed), default=0)
     sections = {
         f"Before (cost {report.input_cost:.4g})": before,
-        f"After (cost {report.cost:.4g}, {report.kernels} kernel{'s' * (report.kernels != 1)})": after,
+        f"After (cost {report.cost:.4g})": after,
         "Rules that the result owes to": "\n".join(f"{rule.name:{width}}  {rule.identity}" for rule in owed) or "none",
         "Opaque calls, which run as they are and which nothing fuses across": "\n".join(calls),
         "Saturation stopped early": early_stop(report),

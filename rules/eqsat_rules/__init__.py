@@ -1,6 +1,5 @@
 """The rewrite rules, a file for each set."""
 
-import copy
 import importlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -42,8 +41,8 @@ def resolve(items: Iterable[Any]) -> tuple[Rule, ...]:
                 raise ProgramError(f"two different rules are named {rule.name!r}")
             # The user's rule keeps its name, so that a new built-in rule can never break a program.
             ours, found[rule.name] = (other, rule) if is_built_in(other) else (rule, other)
-            renamed = copy.copy(ours)
-            vars(renamed).update(name=f"eqsat.{ours.name}")
+            renamed = object.__new__(type(ours))
+            vars(renamed).update(vars(ours), name=f"eqsat.{ours.name}")
             found.setdefault(renamed.name, renamed)
     return tuple(found.values())
 

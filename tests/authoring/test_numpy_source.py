@@ -9,11 +9,15 @@ from eqsat.interpreter import interpret
 from eqsat.ir import build, maps
 from eqsat.ir.elements import Apply, Cat, Load, Position, Reduce, Scalar
 from eqsat.ir.index import combine, variable
+from eqsat.ir.lowering import lowered
 from eqsat.ir.maps import IndexMap
 from eqsat.ir.nodes import Callee, Origin, Program
 from eqsat.ir.scalar_ops import REDUCTIONS, SCALAR_OPS
 from eqsat.ir.types import BF16, BOOL, C64, F16, F32, F64, I32, I64, NATIVE_DTYPES, Symbol, kind, to_bits
+from eqsat.options import Options
+from eqsat.pipeline import choose
 from eqsat_codegen.numpy_source import emit
+from eqsat_rules.authoring.random_programs import random_program
 
 
 def load(program, **options):
@@ -132,6 +136,23 @@ def test_a_kernel_is_one_statement_or_one_block():
     assert (
         "# kernel 2 begins\n    t1 = t0 + arg1[:, None]\n    t2 = (t1 - t1).max(axis=1)\n    # kernel 2 ends" in source
     )
+
+
+def test_random_programs_before_and_after_fusion():
+    for seed in range(60):
+        program = random_program(seed)
+        for each in (program, choose(program, Options()).program):
+            assert_runs_alike(each, 2e-2 if any(node.dtype == F16 for node in each.nodes) else 1e-4)
+
+
+def test_a_reduction_reads_with_its_own_axes():
+    x, w = build.param(0, F32, (4, 6)), build.param(1, F32, (4, 5))
+    sums = lowered(build.reduce("add", w, [0]))
+    source = emit(
+        Program((x, w), (sums, lowered(build.dot(build.transpose(x, (1, 0)), w, build.DotAxes((), (), (1,), (0,))))))
+    )
+    assert "arg1.sum(axis=0)  # kernel 1" in source
+    assert " @ arg1  # kernel 2" in source
 
 
 def test_symbolic_extents_come_from_the_arguments():

@@ -202,6 +202,7 @@ def test_the_helpers_fail_with_an_account():
         (lambda x: (x, x + 0), "bare variable"),
         (lambda x: (np.sort(x), x), "np.sort"),
         (lambda x: (-x, np.sort(x)), "in the replacement, np.sort"),
+        (lambda x: (-np.asarray(x), x), "use np.stack or .astype"),
         (lambda x: (np.unique(x), x), "np.unique"),
         (lambda x: (x.no_such_method(), x), "no_such_method"),
         (lambda x: (-x if x > 0 else x, x), "a condition"),

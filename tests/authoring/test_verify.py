@@ -159,6 +159,12 @@ def test_the_verdict_says_what_was_exhausted():
     assert "exhausted: " in str(verdict)
 
 
+def test_a_refutation_says_where_the_rule_did_pass():
+    verdict = eqsat.verify(lambda x: (x * 1, x))
+    assert verdict.counterexample.inputs["x"].dtype == bool
+    assert "it passed at float32, int32, float64." in str(verdict)
+
+
 def test_one_wrong_float16_is_found():
     @eqsat.rule(dtypes=np.float16)
     def squares_are_not_this(x):

@@ -112,6 +112,14 @@ class Direction:
         count, words = site.likeness(skeletons[0])
         return Miss(count, words or "a variable would have to be two different tensors")
 
+    def as_traced(self) -> list[str]:
+        """The two sides at some types, for a rule whose source is gone."""
+        from eqsat_codegen import numpy_source
+
+        names = [self.written.variables[number].name for number in self.written.tensors]
+        sides = self.outline.example.pattern, self.outline.example.replacement
+        return [numpy_source.outline(side, 8, names) if isinstance(side, Node) else "..." for side in sides]
+
     def verify(self, seed: int) -> Verdict:
         from eqsat_rules.authoring.verification import Search
 
@@ -176,8 +184,10 @@ class PatternRule(TensorRule):
     @functools.cached_property
     def identity(self) -> str:  # type: ignore[override]
         written, arrow = source.written(self.function), " <-> " if len(self.directions) > 1 else " -> "
-        if written is None or (written.steps and self.__doc__):
-            return (self.__doc__ or self.name).strip().partition("\n")[0]
+        if self.__doc__ and (written is None or written.steps):
+            return self.__doc__.strip().partition("\n")[0]
+        if written is None:
+            return arrow.join(self.directions[0].as_traced())
         guards = [source.guard_name(guard) for guard in self.directions[0].definition.guards]
         where = f", where {'; '.join(written.steps)}" * bool(written.steps)
         return " ".join(f"{arrow.join(written.sides)}{where}{', if ' * bool(guards)}{' and '.join(guards)}".split())

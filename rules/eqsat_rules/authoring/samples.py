@@ -39,7 +39,12 @@ def elements(shapes: Shapes) -> int:
 
 
 def _smallest_first(found: Iterable[Shapes]) -> list[Shapes]:
-    return sorted(dict.fromkeys(found), key=lambda shapes: (elements(shapes) or 2, sum(map(len, shapes))))
+    """An empty axis counts as one of 3, since a counterexample without one is easier to follow."""
+
+    def size(shapes: Shapes) -> tuple[int, int]:
+        return sum(math.prod(n or 3 for n in shape) for shape in shapes), sum(map(len, shapes))
+
+    return sorted(dict.fromkeys(found), key=size)
 
 
 def named_extents(definition: Definition) -> list[int]:

@@ -42,6 +42,7 @@ class Outline:
     depth: int
     conditions: frozenset[int]  # the variables that are only ever tested for truth
     converts: bool  # it casts, broadcasts or reshapes a variable itself, so a node may match in several ways
+    example: Instance
     root: str  # the key of the op at the root, at ordinary types
 
 
@@ -96,7 +97,7 @@ def outline(definition: Definition) -> Outline:
     conditions = _conditions(example)
     numbers = {param for number, param in example.params.items() if number not in conditions}
     converts = any(key_of(node) in IMPLICIT and node.args[0] in numbers for node in topological([example.pattern]))
-    return Outline(found, frozenset(ops), depth + 1, conditions, converts, next(iter(found)))
+    return Outline(found, frozenset(ops), depth + 1, conditions, converts, example, next(iter(found)))
 
 
 def _probes(definition: Definition, failures: list[Failure]) -> Iterator[tuple[Binding, Instance]]:

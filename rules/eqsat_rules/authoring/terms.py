@@ -52,6 +52,8 @@ class Term:
         return _apply(function, *args, **keywords)
 
     def __array__(self, *args: Any, **keywords: Any) -> Any:
+        if not self.required().is_static:
+            raise Untraceable("np.array, np.asarray and scalar types cannot take a variable; use np.stack or .astype")
         return self.required().__array__(*args, **keywords)
 
     def __getattr__(self, name: str) -> Any:

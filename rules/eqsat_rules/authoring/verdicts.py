@@ -52,7 +52,9 @@ class Verdict:
 
     def __str__(self) -> str:
         if self.counterexample is not None:
-            return f"{self.rule} is unsound: {self.counterexample.reason}\n\n{self.counterexample}"
+            passed = ", ".join(self.exhausted + self.sampled)
+            hint = "\n".join(_heading(f"Before this, it passed at {passed}. `dtypes=` and `when=` narrow a rule."))
+            return f"{self.rule} is unsound:\n\n{self.counterexample}" + f"\n\n{hint}" * bool(passed)
         if not self.cases:
             return f"{self.rule} is unchecked: no case that was tried matches it and passes its guards"
         groups = (("exhausted", self.exhausted), ("sampled", self.sampled))

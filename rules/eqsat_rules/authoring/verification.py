@@ -61,7 +61,11 @@ class Search:
         try:
             search()
         except _Refuted as refuted:
-            return self._verdict(self._at_smaller_shapes(refuted).counterexample)
+            smallest = self._at_smaller_shapes(refuted)
+            self._is_exhausted.pop(tuple(smallest.binding[number].dtype for number in self.definition.tensors), None)
+            return self._verdict(smallest.counterexample)
+        if self._raises is not None:
+            self._is_exhausted.clear()
         return self._verdict(self._raises)
 
     def _at_smaller_shapes(self, found: _Refuted) -> _Refuted:
@@ -282,7 +286,7 @@ class Search:
             else:
                 groups[is_exhausted].append(next(iter(numbers), BOOL).name)
         for is_exhausted, count in mixes.items():
-            groups[is_exhausted] += [f"{count} mixes of dtypes"] * bool(count)
+            groups[is_exhausted] += [f"{count} mix{'es' * (count > 1)} of dtypes"] * bool(count)
         return Verdict(
             self.definition.name, counterexample, self.cases, groups[True], groups[False], str(self.standard)
         )
