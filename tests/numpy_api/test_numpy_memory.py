@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from eqsat.frontends.numpy import stand_in
-from eqsat.frontends.numpy.trace import Untraceable
+from eqsat.frontends.numpy.trace import Trace, Untraceable
 from eqsat.interpreter import interpret
 from numpy_oracle import check, traced
 
@@ -138,7 +138,16 @@ def masked_rows(x, y):
 def run_time_places(x, y):
     k = int(y[0, :2].argmax()) + 1
     x[:, k - 1 : k + 2] += y[k, k : k + 1]
-    return x[int(y[0, 0] % 3)], x[k : k + 1, [0, 2]]
+    return x[int(y[0, 0] % 3)] + 0, x[k : k + 1, [0, 2]]
+
+
+def selected_indices(x, y):
+    inside, k = y > 3, y.astype(int) - 9
+    inside &= k < 0
+    np.add.at(x[0], k[inside] // 2, y[inside])
+    x[k[inside] % 3, k[inside] % 4] = -y[inside]
+    y[k[inside] // 2] += 1
+    y[:, k[inside] // 3] = x[:, :1]
 
 
 def known_masks(x, y):
@@ -162,10 +171,23 @@ def local_arrays(x, y):
 
 
 @pytest.mark.parametrize(
-    "function", [masked_updates, masked_reductions, masked_rows, run_time_places, known_masks, local_arrays]
+    "function",
+    [masked_updates, masked_reductions, masked_rows, run_time_places, selected_indices, known_masks, local_arrays],
 )
 def test_program_with_writes(function):
     assert check(function, grid(3, 4), grid(4, 3).T.copy())
+
+
+def test_a_loop_of_views_and_writes_traces_in_linear_size():
+    def function(x, turns):
+        for _ in range(turns):
+            x = x.T.reshape(4, 2, 2).reshape(4, 4)[::-1]
+            x[0] += x[1]
+
+    assert check(lambda x: function(x, 20), grid(4, 4))
+    with Trace() as trace:
+        function(trace.argument(grid(4, 4)), 300)
+    assert trace.ops < 300 * 40
 
 
 def test_masks_compile_to_selects():

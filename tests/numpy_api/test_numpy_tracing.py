@@ -7,6 +7,7 @@ import pytest
 import scipy.linalg
 import scipy.special
 
+import eqsat
 from eqsat import Limits, ProgramError
 from eqsat.frontends.numpy import opaque, special_functions, stand_in
 from eqsat.frontends.numpy.checks import AssumptionError
@@ -124,6 +125,17 @@ def test_pure_foreign_functions_are_called_between_regions(function):
         np.testing.assert_array_equal(copy, original)
 
 
+def test_a_call_whose_result_changes_shape_falls_back():
+    fast = eqsat.optimize(lambda a, b: np.linalg.lstsq(a, b + 1)[1])
+    assert fast(X[:, :2].copy(), X[0]).shape == (1,)
+    with pytest.warns(eqsat.FallbackWarning, match="lstsq"):
+        assert fast(np.ones((3, 2)), X[0]).shape == (0,)
+
+
+def test_explain_lists_the_calls():
+    assert "np.sort" in str(eqsat.optimize(lambda x: np.sort(x + 1), X, strict=True).explain())
+
+
 def test_a_callee_is_named_with_its_static_arguments():
     program, _ = traced(lambda x: (np.sort(x, 0), np.sort(x, 1), np.sort(x, axis=0)), X)
     names = [node.attr.detail.name for node in program.nodes if node.op == "call"]
@@ -169,6 +181,7 @@ def test_a_class_stand_in_serves_as_the_class():
     float32, ndarray = stand_in(np.float32), stand_in(np.ndarray)
     x = Trace().argument(X)
     assert np.dtype(float32) == np.dtype("f4") == float32
+    assert np.dtype("f8") == stand_in(float) and np.ones(2).sum(dtype=stand_in(int)).dtype == "i8"
     assert isinstance(x, ndarray) and not isinstance(x, float32) and isinstance(np.float32(1), float32)
 
 

@@ -22,7 +22,7 @@ from eqsat.frontends.numpy.conversion import (
 from eqsat.frontends.numpy.dispatch import deliver, implements
 from eqsat.frontends.numpy.refusals import Declined, invalid
 from eqsat.frontends.numpy.traced import Array, Traced
-from eqsat.frontends.numpy.views import at_least, diagonal_view
+from eqsat.frontends.numpy.views import at_least, diagonal_view, moveaxis
 from eqsat.ir import build
 from eqsat.ir.build import DotAxes
 from eqsat.ir.nodes import Node
@@ -147,7 +147,7 @@ def kron(a: Array, b: Array) -> Any:
 def cross(a: Array, b: Array, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: Any = None) -> Any:
     if axis is not None:
         axisa = axisb = axisc = axis
-    u, v = (list(np.moveaxis(Traced(x), k, 0)) for x, k in zip(_common(a, b), (axisa, axisb)))
+    u, v = (list(moveaxis(Traced(x), k, 0)) for x, k in zip(_common(a, b), (axisa, axisb)))
     if len(u) == len(v) == 2:
         return Traced(lift(u[0] * v[1] - u[1] * v[0]).node)
     if not len(u) == len(v) == 3:

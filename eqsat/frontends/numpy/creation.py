@@ -135,7 +135,7 @@ def arange(*bounds: Any, **keywords: Any) -> Any:
     dtype = keywords.get("dtype")
     if set(keywords) - {"dtype"} or not 0 < len(bounds) <= 3 or any(type(bound) is not int for bound in bounds):
         return adopt(np.arange(*bounds, **keywords))
-    dtype = I64 if dtype is None else native(dtype)
+    dtype = native(int if dtype is None else dtype)
     exact = 2 ** np.finfo(dtype).nmant if kind(dtype) in "fc" else 0 if dtype == BOOL else np.iinfo(dtype).max
     if 2 * max(map(abs, bounds)) > min(exact, 2**62) or 0 in bounds[2:] or (kind(dtype) == "u" and min(bounds) < 0):
         return adopt(np.arange(*bounds, **keywords))
@@ -157,7 +157,7 @@ def linspace(
     counted, step = number.astype(inexact), delta / gaps if gaps > 0 else math.nan
     if gaps <= 0:
         values = counted * delta
-    elif (underflows := np.any(step == 0)).is_static:
+    elif (underflows := lift(step == 0).any()).is_static:
         values = counted / gaps * delta if underflows else counted * step
     else:
         values = np.where(underflows, counted / gaps * delta, counted * step)

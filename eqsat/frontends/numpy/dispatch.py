@@ -27,7 +27,7 @@ def implements(
 
     def register(definition: Function) -> Function:
         for function in functions:
-            COMPILED[function] = _entry(function, definition, views, creates, masked)
+            COMPILED[function] = make_entry(function, definition, views, creates, masked)
         if method:
             METHODS[method] = COMPILED[functions[0]]
         return definition
@@ -35,7 +35,9 @@ def implements(
     return register
 
 
-def _entry(function: Any, definition: Function, views: bool, creates: bool, masked: Function | None) -> Function:
+def make_entry(
+    function: Any, definition: Function, views: bool = False, creates: bool = False, masked: Function | None = None
+) -> Function:
     code = getattr(definition, "__code__", None)
     takes_out = code is not None and "out" in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
 

@@ -205,7 +205,7 @@ def _require_fit(x: Any, axis: int, mask: Any) -> None:
 
 
 def _index_arrays(found: Subscript) -> dict[int, Any]:
-    indices = {}
+    indices: dict[int, Any] = {}
     for axis, item in found.arrays:
         if _is_mask(item):
             _require_fit(found.view, axis, item)
@@ -261,9 +261,14 @@ def _get(x: Any, key: Any) -> Any:
         return Traced(view.node, Flavour.SCALAR)
     if (selection := _selection(found)) is not None:
         return Masked.of(Traced(view.node), *selection[1:])
-    if found.adjacent and (gathered := _gather_selected(found)) is not None:
-        return gathered
-    positions, shape = _positions(found)
+    if (widened := _widened(found)) is not None:
+        return Masked.of(_gather(widened[0]), widened[1], found.arrays[0][0])
+    return _gather(found)
+
+
+def _gather(found: Subscript) -> Any:
+    settle_all([item for _, item in found.arrays])
+    view, (positions, shape) = found.view, _positions(found)
     node = build.splat(0, view.dtype, shape) if 0 in shape else build.take(view.node, positions)
     taken = Traced(node, Flavour.ARRAY if shape or not found.is_element else Flavour.SCALAR)
     plain = found.arrays[0][0] == 0 and view.is_ordered and all(item.is_ordered for _, item in found.arrays)
@@ -271,16 +276,16 @@ def _get(x: Any, key: Any) -> Any:
     return taken
 
 
-def _gather_selected(found: Subscript) -> Any:
-    """`table[codes[mask]]`, as a gather at full size in which the other elements read position 0."""
-    axis, first = found.arrays[0]
-    if not found.view.size or not all(type(x) is Masked and x.ndim == 1 and not _is_mask(x) for _, x in found.arrays):
+def _widened(found: Subscript) -> tuple[Subscript, Node] | None:
+    """For indices that one mask has selected: the subscript at full size, where the others are 0, and the mask."""
+    selected = all(type(x) is Masked and x.ndim == 1 and not _is_mask(x) for _, x in found.arrays)
+    if not (selected and found.adjacent and found.view.size):
         return None
-    fulls = [first.selection.widen(item) for _, item in found.arrays]
-    if any(full is None for full in fulls):
+    selection = found.arrays[0][1].selection
+    if not all(selection.matches(item.selection) for _, item in found.arrays):
         return None
-    indices = tuple(np.where(first.selection.aligned_mask(), full, 0) for full in fulls)
-    return Masked.of(found.view[(_WHOLE,) * axis + indices], first.selection.mask, axis)
+    arrays = [(axis, np.where(selection.aligned_mask(), item.selection.full, 0)) for axis, item in found.arrays]
+    return found._replace(arrays=arrays), selection.mask
 
 
 def _get_from_masked(x: Masked, key: Any) -> Any:
@@ -329,10 +334,24 @@ def combining(ufunc: Any, dtype: Any) -> Program:
     return Program(params, (LOOPS[ufunc](*params),))
 
 
+def _selected_positions(found: Subscript, value: Array) -> tuple[Node, Shape, Array] | None:
+    """`a[k[mask]] = v[mask]` at full size. A scatter skips the other elements, whose position is -1."""
+    if (widened := _widened(found)) is None:
+        return None
+    (positions, shape), mask = _positions(widened[0], runs=True), widened[1]
+    wide = Selection(Traced(build.splat(0, BOOL, shape)), mask, found.arrays[0][0]).widen(value)
+    if wide is None or 0 in shape:
+        return None
+    return pointwise("select", mask, positions, build.splat(-1, I64)), shape, wide
+
+
 def scatter(found: Subscript, value: Array, combine: Program | None = None) -> None:
-    settle_all([item for _, item in found.arrays])
     view = found.view
-    positions, shape = _positions(found, runs=True)
+    if (selected := _selected_positions(found, value)) is not None:
+        positions, shape, value = selected
+    else:
+        settle_all([item for _, item in found.arrays])
+        positions, shape = _positions(found, runs=True)
     values = assigned(value, view.dtype, shape)
     view.write(view.node if 0 in shape else build.scatter(view.node, positions, values, combine))
 

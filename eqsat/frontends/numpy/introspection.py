@@ -56,7 +56,7 @@ class _Flags:
     def __init__(self, array: Any) -> None:
         object.__setattr__(self, "_array", array)
 
-    def __getattr__(self, name: str) -> bool:
+    def __getattr__(self, name: str) -> Any:
         if name in ("c_contiguous", "contiguous", "c", "f_contiguous", "fortran", "f"):
             return is_dense(_laid_out(self._array.T if name[0] == "f" else self._array))
         raise Untraceable(f"ndarray.flags.{name} is not compiled")

@@ -220,7 +220,7 @@ def pad(array: Array, pad_width: Any, mode: Any = "constant", *, constant_values
     widths = [shape_from(pair) for pair in _pairs(known(pad_width, "a width of padding"), a.ndim)]
     if mode in ("constant", "empty") and not np.ndim(constant_values):
         fill = convert(constant_values, a.dtype)
-        return Traced(build.pad(a.node, fill, [(*pair, 0) for pair in widths])) if any(map(any, widths)) else a
+        return Traced(build.pad(a.node, fill, [(low, high, 0) for low, high in widths])) if any(map(any, widths)) else a
     for axis, (pair, fills) in enumerate(zip(widths, _pairs(constant_values, a.ndim))):
         if not any(pair):
             continue

@@ -36,12 +36,12 @@ class Selection(NamedTuple):
         """An operand that meets the selected elements, as one that meets `full`. None if there is no such."""
         if type(x) is Masked:
             return x.selection.full if self.matches(x.selection) else None
-        if not isinstance(x, Traced | np.ndarray | list | tuple) or (x := lift(x)).ndim <= self.after:
+        if not _has_axes(x) or (node := lift(x).node).rank <= self.after:
             return x
-        axis = x.ndim - self.after - 1
-        if x.shape[axis] != 1:
+        axis = node.rank - self.after - 1
+        if node.shape[axis] != 1:
             return None
-        return Traced(reshaped(x.node, x.shape[:axis] + (1,) * self.mask.rank + x.shape[axis + 1 :]))
+        return Traced(reshaped(node, node.shape[:axis] + (1,) * self.mask.rank + node.shape[axis + 1 :]))
 
 
 class Masked(Traced):
@@ -68,8 +68,8 @@ class Masked(Traced):
 
     node = property(lambda self: self.settle().node)
 
-    @property
-    def shape(self) -> Any:  # type: ignore[misc]
+    @property  # type: ignore[misc]
+    def shape(self) -> Any:
         """Its length is a run-time number, if the mask is not known."""
         full, mask, axis = self.selection
         if current().inputs(mask) != DATA:
@@ -145,7 +145,7 @@ def on_first(function: Function, a: Array, *args: Any, **keywords: Any) -> Any:
 
 
 def _has_axes(x: Any) -> bool:
-    return isinstance(x, list | tuple) or (isinstance(x, Traced | np.ndarray) and x.ndim > 0)
+    return isinstance(x, list | tuple | range) or (isinstance(x, Traced | np.ndarray) and x.ndim > 0)
 
 
 def multiplying(function: Function, a: Array, b: Array, *args: Any, **keywords: Any) -> Any:

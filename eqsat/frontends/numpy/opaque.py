@@ -25,8 +25,8 @@ CALLED = {
     "numpy": """argpartition argsort convolve correlate corrcoef cov digitize gradient histogram histogram2d
         histogram_bin_edges i0 interp isin lexsort median nanmedian nanpercentile nanquantile packbits pad
         partition percentile polyfit quantile ravel_multi_index searchsorted sort sort_complex unpackbits unwrap""",
-    "numpy.linalg": """cholesky cond det eigh eigvalsh inv matrix_norm matrix_rank norm pinv qr slogdet solve svd
-        svdvals tensorinv tensorsolve""",
+    "numpy.linalg": """cholesky cond det eigh eigvalsh inv lstsq matrix_norm matrix_rank norm pinv qr slogdet solve
+        svd svdvals""",
     "numpy.fft": "fft fft2 fftn hfft ifft ifft2 ifftn ihfft irfft irfft2 irfftn rfft rfft2 rfftn",
     "scipy.fft": "dct dctn dst dstn fft fft2 fftn idct idctn idst idstn ifft ifft2 ifftn irfft irfft2 rfft rfft2",
     "scipy.linalg": "cholesky det expm inv solve solve_triangular",
@@ -40,7 +40,7 @@ CALLED = {
 STATIC_ONLY = {
     "numpy": """argwhere bartlett blackman compress diag_indices extract geomspace hamming hanning intersect1d
         kaiser mask_indices polyadd polyder polyint polymul roots setdiff1d tril_indices triu_indices union1d unique""",
-    "numpy.linalg": "eig eigvals lstsq",
+    "numpy.linalg": "eig eigvals",
     "numpy.fft": "fftfreq rfftfreq",
     "numpy.polynomial.legendre": "leggauss",
 }

@@ -7,7 +7,8 @@ import numpy as np
 
 from eqsat.frontends.numpy import indexing, reductions, special_functions, ufuncs
 from eqsat.frontends.numpy.conversion import convert, lift, native, promoted, result
-from eqsat.frontends.numpy.dispatch import destination, implements
+from eqsat.frontends.numpy.dispatch import destination, make_entry
+from eqsat.frontends.numpy.masked import Masked
 from eqsat.frontends.numpy.refusals import Declined
 from eqsat.frontends.numpy.traced import COMPILED, Array, Function, Traced
 from eqsat.frontends.numpy.ufunc_loops import LOOPS, SCALAR_OP_OF
@@ -77,7 +78,7 @@ class UfuncStandIn(StandIn):
         if (loop := special_functions.loop_of(ufunc)) is not None:
             LOOPS[ufunc] = loop
         super().__init__(ufunc, COMPILED.get(ufunc) or functools.partial(ufuncs.apply, ufunc))
-        methods = {
+        methods: dict[str, Function] = {
             "reduce": _reduce,
             "accumulate": reductions.accumulate,
             "outer": _outer,
@@ -85,8 +86,7 @@ class UfuncStandIn(StandIn):
             "reduceat": _reduceat,
         }
         for method, definition in methods.items():
-            implements(getattr(ufunc, method))(functools.partial(definition, ufunc))
-            setattr(self, method, COMPILED.pop(getattr(ufunc, method)))
+            setattr(self, method, make_entry(getattr(ufunc, method), functools.partial(definition, ufunc)))
 
 
 def _reduce(ufunc: Any, array: Array, axis: Any = 0, dtype: Any = None, *, keepdims: bool = False,
@@ -110,7 +110,9 @@ def _at(ufunc: Any, a: Array, indices: Any, b: Array = None) -> None:
         return
     if ufunc not in SCALAR_OP_OF or b is None:
         raise Declined("it is no single binary op")
-    wide = ufuncs.loop_dtypes(ufunc, (a.dtype, promoted(a, b)), None, "same_kind")[0]
+    wide = ufuncs.loop_dtypes(
+        ufunc, (a.dtype, promoted(a, b.selection.full if type(b) is Masked else b)), None, "same_kind"
+    )[0]
     # Narrowing first changes nothing in a sum of integers, and only the rounding in a sum of floats.
     summable = ufunc in (np.add, np.subtract) and {kind(wide), kind(a.dtype)} in ({"i", "u"}, {kind(wide)})
     if wide != a.dtype and not summable:

@@ -17,6 +17,9 @@ from eqsat.ir.maps import IndexMap
 from eqsat.ir.nodes import Node
 from eqsat.ir.types import DType, row_major
 
+# A loop that writes and takes a view on each turn would rebuild an ever longer chain. Past this, it becomes one view.
+_LONG_CHAIN = 6
+
 
 class Flavour(enum.StrEnum):
     ARRAY = "array"
@@ -54,7 +57,8 @@ class Placement:
     writeable: bool
 
     def __call__(self, base: np.ndarray) -> np.ndarray:
-        start = base[(*(slice(k, None) for k in self.first), ...)].view(f"V{base.itemsize}")
+        corner: Any = (*(slice(k, None) for k in self.first), ...)
+        start = base[corner].view(f"V{base.itemsize}")
         strides = [stride * base.itemsize for stride in self.strides]
         return np.lib.stride_tricks.as_strided(start, self.shape, strides, writeable=self.writeable).view(base.dtype)
 
@@ -80,8 +84,11 @@ class Stored:
                 reason = "an array was changed through a reshape that may be a view or a copy"
                 raise Untraceable(reason, "call np.ascontiguousarray before the reshape")
             self._source = latest
-            for view in reversed(self._chain()):
-                latest = Node(view.op, (latest, *view.args[1:]), view.attr, view.type)
+            if self._depth > _LONG_CHAIN and (where := self._where()) is not None:
+                latest, self._depth = build.view(latest, where), 1
+            else:
+                for view in reversed(self._chain()):
+                    latest = Node(view.op, (latest, *view.args[1:]), view.attr, view.type)
             current().note(latest)
             self._node = latest
         return self._node
@@ -131,11 +138,8 @@ class Stored:
 
     def placement(self) -> Placement | None:
         """None for a view at a run-time index, or of another dtype than its buffer."""
-        where = maps.identity(self.shape)
-        for view in self._chain():
-            if view.op not in VIEWS:
-                return None
-            where = where.through(_map(view))
+        if (where := self._where()) is None:
+            return None
         first = tuple(index.evaluate([0] * self.ndim) for index in where.indices)
         return Placement(first, self.shape, self.element_strides, self.writeable)
 
@@ -180,6 +184,15 @@ class Stored:
         for twin in self.buffer.twins or ():
             twin.node = None
         self.buffer.node = value
+
+    def _where(self) -> IndexMap | None:
+        """The map into the buffer, if every view has one."""
+        where = maps.identity(self.shape)
+        for view in self._chain():
+            if view.op not in VIEWS:
+                return None
+            where = where.through(_map(view))
+        return where
 
     def _chain(self) -> list[Node]:
         """The views, the outermost first."""
