@@ -237,9 +237,11 @@ class LinalgWriter(TensorOps):
 
     def write_scatter(self, node: Node) -> Value:
         """IREE writes where it is told, even outside the tensor, and takes few layouts of runs."""
-        base, _, values = node.args
+        base, positions, values = node.args
         if node in self._in_range or not is_static(base.shape + values.shape) or 0 in values.shape:
             return super().write_scatter(node)
+        if positions.type.size == 1 and not node.attr.regions:
+            return self.expand(node, expansions.scatter_of_one_run(node))
         scatter, whole = expansions.scatter_of_elements(node)
         self._in_range.add(scatter)
         return self.expand(node, whole)

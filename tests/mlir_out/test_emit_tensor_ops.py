@@ -1,5 +1,7 @@
 """Each tensor op, and each kind of generic, gives the interpreter's values in XLA, in IREE and when read back."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -9,10 +11,10 @@ from eqsat.ir.build import DotAxes, pointwise, splat
 from eqsat.ir.elements import Apply, Cat, Load, Lookup, Position, Reduce, Scalar
 from eqsat.ir.index import Index, combine, digit, variable
 from eqsat.ir.maps import IndexMap
-from eqsat.ir.nodes import Program
+from eqsat.ir.nodes import Callee, Program
 from eqsat.ir.types import BOOL, F16, F32, I32, I64, to_bits
 from eqsat_codegen import linalg, stablehlo
-from mlir_oracles import FORMS, assert_same, read_back, run_iree, run_xla
+from mlir_oracles import FORMS, assert_same, op_counts, read_back, run_iree, run_xla
 
 U8 = np.dtype("uint8")
 X, K = build.param(0, F32, (4, 6)), build.param(1, I32, ())
@@ -86,6 +88,8 @@ INDEXING = {
     "diagonal update": build.update(X, build.cast(build.iota((4,), 0), F32), IndexMap((4,), (ROW, ROW))),
     "scatter": build.scatter(X, POSITIONS, splat(2, F32, (3, 2)), ADD),
     "scatter of runs": build.scatter(X, POSITIONS, build.reshape(X, (3, 2, 2, 2)), ADD),
+    "one run": build.scatter(X, build.cast(K, I64), splat(1, F32, (2, 3))),
+    "one run too far": build.scatter(X, build.cast(K, I64), splat(1, F32, (22,))),
     "unsigned scatter": build.scatter(BYTES, build.constant(np.array([5, 2])), splat(200, U8, (2,))),
 }
 REDUCTIONS = {
@@ -166,3 +170,41 @@ def test_xla_agrees(group):
 @pytest.mark.parametrize("group", GROUPS)
 def test_iree_agrees(group):
     check(GROUPS[group], "flow", run_iree)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_written_arguments_follow_the_results(form):
+    program = Program((X, K), (K,), writes=((0, GENERICS["backwards"]),), name='<lambda> "quoted"\n')
+    text = emit(program, form)
+    assert text.startswith('module @"<lambda> \\22quoted\\22\\0A" {')
+    assert_same(read_back(text, *ARGS), [ARGS[1], -ARGS[0][:, ::-1]])
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_python_call_is_a_custom_call_and_a_check_is_left_out(form):
+    (result,) = build.results(build.call(Callee('np.sort") //', sorted), [X], [X.type]))
+    check = build.call(Callee("check", print), [K], [])
+    assert op_counts(emit(Program((X, K), (result,), effects=(check,)), form))["stablehlo.custom_call"] == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "generics"),
+    [("offset and step", 1), ("first columns", 1), ("digits", 1), ("sliding sum", 1), ("work around a reduction", 2)],
+)
+def test_what_a_map_can_express_is_not_stored(name, generics):
+    counts = op_counts(linalg.emit(Program((X, K), (GENERICS[name],))))
+    assert (counts["linalg.generic"], counts["tensor.extract_slice"], counts["linalg.broadcast"]) == (generics, 0, 0)
+
+
+@pytest.mark.parametrize("name", ["work inside a product", "work around a reduction"])
+def test_stablehlo_spreads_no_work_over_axes_that_it_does_not_depend_on(name):
+    assert not re.search(r"tensor<\d+x\d+x\d+x", stablehlo.emit(Program((X, K), (GENERICS[name],))))
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_deep_program_needs_no_recursion(form):
+    body = [WHOLE, *(Apply(F32, "neg", (k,)) for k in range(1500))]
+    node = generic(X.shape, *body)
+    for _ in range(1500):
+        node = pointwise("neg", node)
+    assert emit(Program((X, K), (node,)), form).count("neg") == 3000

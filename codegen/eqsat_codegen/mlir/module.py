@@ -24,7 +24,7 @@ class ModuleContents(NamedTuple):
 
 
 def module_text(source: Program | ModuleContents, writer: type[Writer], form: str) -> str:
-    module = ModuleContents([source]) if isinstance(source, Program) else source
+    module = _module_of(source) if isinstance(source, Program) else source
     style = Style(form)
     text = "\n".join(_module_lines(module, writer, style, 0))
     if f"= {style.sign_cast} " in text and _STABLEHLO_OP.search(text):
@@ -32,6 +32,13 @@ def module_text(source: Program | ModuleContents, writer: type[Writer], form: st
         style = replace(style, sign_cast="builtin.unrealized_conversion_cast")
         text = "\n".join(_module_lines(module, writer, style, 0))
     return f"{text}\n{module.resources}"
+
+
+def _module_of(program: Program) -> ModuleContents:
+    """XLA runs `@main` only, so the name of a Python function goes to the module."""
+    if isinstance(program.source, Signature) or program.name == "main":
+        return ModuleContents([program])
+    return ModuleContents([replace(program, name="main")], program.name)
 
 
 def _module_lines(module: ModuleContents, writer: type[Writer], style: Style, depth: int) -> Iterator[str]:

@@ -196,6 +196,17 @@ def scatter_into_vector(node: Node) -> Node:
     return written if base.rank == 1 else build.reshape(written, base.shape)
 
 
+def scatter_of_one_run(node: Node) -> Node:
+    """For a static scatter that has one position and replaces what is there."""
+    base, positions, values = node.args
+    flat, run, start = flattened(base), flattened(values), build.reshape(positions, ())
+    if run.type.size > flat.type.size:
+        return base
+    inside = apply("and", apply("ge", start, 0), apply("le", start, flat.type.size - run.type.size))
+    written = apply("select", inside, run, build.dynamic_slice(flat, [start], run.shape))
+    return build.reshape(build.dynamic_update(flat, written, [start]), base.shape)
+
+
 def scatter_of_elements(node: Node) -> tuple[Node, Node]:
     """A scatter of single elements that are all in range, and the node's value in terms of it.
 
