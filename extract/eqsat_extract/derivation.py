@@ -8,6 +8,7 @@ from eqsat.ir import trampoline
 from eqsat_extract.problem import Kernel, Problem, Selection
 
 _NEARBY_CLASSES = 700  # how far one derivation may look; without a bound, the search is quadratic
+_MANY = 32  # nodes in a class
 _NONE = (math.inf, 0, 0, -1)
 
 Best = tuple[float, int, int, int]  # cost, new kernels, nodes, and the node
@@ -20,6 +21,16 @@ class Deriver:
         # A kernel may read only tensors of a lower rank, which keeps the program free of cycles.
         self.rank = {eclass: float(k) for k, eclass in enumerate(_in_order(stored))}
         self.retired: set[int] = set()  # tree costs overprice a shared value, and would store these again
+        self.leaves: dict[int, int] = {}
+        self._ordered: dict[int, list[int]] = {}
+
+    def inlining_first(self, eclass: int) -> list[int]:
+        """A class's nodes. Reads of tensors come last, since those tensors' kernels may be built on this very class."""
+        if eclass not in self._ordered:
+            nodes, inlined = self.problem.nodes, self.problem.inlined
+            members = self.problem.members[eclass]
+            self._ordered[eclass] = sorted(members, key=lambda k: not any(inlined[c] for c in nodes[k].children))
+        return self._ordered[eclass]
 
     def has_alternative(self, eclass: int) -> bool:
         """Whether the users of a tensor could conceivably do without it."""
@@ -30,7 +41,7 @@ class Deriver:
         )
 
     def derive(self, targets: Sequence[int], banned: int | None, keep: Mapping[int, Kernel]) -> Selection | None:
-        """Kernels for the targets, given operands first, and for any new tensors. What it can of `keep` is unchanged."""
+        """Kernels for the targets, given operands first, and for any new tensors, as like `keep` as can be."""
         changes: Selection = {}
         for target in targets:
             attempts = [(keep[target], True), (None, True)] if target in keep and keep[target].inner else [(None, True)]
@@ -78,46 +89,62 @@ class _Derivation:
         rank = self.deriver.rank
         return eclass != self.banned and self._is_stored(eclass) and rank[eclass] < rank[self.target]
 
+    def _leaf(self, eclass: int) -> int | None:
+        """What is stored is simply read, from the earliest tensor that has it. To compute it is another move."""
+        nodes, rank, members = self.problem.nodes, self.deriver.rank, self.problem.members[eclass]
+        # The border of a stencil is the same at every step, so one class can have as many nodes as the program.
+        if len(members) > _MANY and (known := self.deriver.leaves.get(eclass)) is not None:
+            members = [known] if all(map(self._is_free, nodes[known].children)) else members
+        found = None
+        for number in members:
+            _, children, cost = nodes[number]
+            if cost < math.inf and (not children or (len(children) == 1 and self._is_free(children[0]))):
+                key = (cost, rank[children[0]] if children else -1.0, number)
+                found = key if found is None or key < found else found
+        if found:
+            self.deriver.leaves[eclass] = found[2]
+        return found[2] if found else None
+
     def solve(self, eclass: int) -> trampoline.Recursion:
         problem, best = self.problem, self.best
         nodes, inlined = problem.nodes, problem.inlined
         best[eclass] = _NONE
-        candidates = [self.kept[eclass]] if eclass in self.kept else problem.members[eclass]
-        if len(candidates) > 1 and inlined[eclass]:
-            # What is stored is simply read, from the earliest tensor that has it. To compute it instead is another move.
-            leaves = [k for k in candidates if nodes[k].cost < math.inf and all(map(self._is_free, nodes[k].children))]
-            if leaves:
-                node = min(leaves, key=lambda k: (nodes[k].cost, [self.deriver.rank[c] for c in nodes[k].children]))
-                best[eclass] = (nodes[node].cost, 0, 1, node)
-                return best[eclass]
-            # Reads of new tensors come last, since those tensors' kernels may be built on this very class.
-            candidates = sorted(candidates, key=lambda k: not all(inlined[child] for child in nodes[k].children))
-        for node in candidates:
+        if eclass in self.kept:
+            candidates = [self.kept[eclass]]
+        elif inlined[eclass] and (leaf := self._leaf(eclass)) is not None:
+            best[eclass] = (nodes[leaf].cost, 0, 1, leaf)
+            return best[eclass]
+        else:
+            candidates = self.deriver.inlining_first(eclass)
+        for tried, node in enumerate(candidates):
             cost, kernels, size = nodes[node].cost, int(not inlined[eclass]), 1
             for child in nodes[node].children:
                 if cost > best[eclass][0] or cost == math.inf:
                     break
                 if child in best:
                     found = best[child]
-                elif not inlined[child] and self._is_free(child):
+                elif inlined[child]:
+                    found = (yield self.solve(child)) if len(best) < self.budget else _NONE
+                elif self._is_free(child):
                     continue
-                elif self._may_visit(child):
-                    found = yield self.solve(child)
+                elif best[eclass] is not _NONE and (
+                    tried > _MANY or (node in problem.last_resorts if inlined[eclass] else eclass != self.target)
+                ):
+                    break
                 else:
-                    found = _NONE
+                    found = (yield self.solve(child)) if self._may_store(child) else _NONE
                 cost, kernels, size = cost + found[0], kernels + found[1], size + found[2]
             else:
                 if cost < math.inf:
                     best[eclass] = min(best[eclass], (cost, kernels, size, node))
         return best[eclass]
 
-    def _may_visit(self, eclass: int) -> bool:
-        if not self.problem.inlined[eclass]:
-            if eclass == self.banned or self._is_stored(eclass):
-                return False
-            if self.strict and eclass in self.deriver.retired:
-                self.met_retired = True
-                return False
+    def _may_store(self, eclass: int) -> bool:
+        if eclass == self.banned or self._is_stored(eclass):
+            return False
+        if self.strict and eclass in self.deriver.retired:
+            self.met_retired = True
+            return False
         return len(self.best) < self.budget
 
     def collect(self) -> None:

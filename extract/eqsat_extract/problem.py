@@ -34,6 +34,7 @@ class Problem:
     start: Selection | None = None  # the input program, where there is one
     whole_kernel_cost: Callable[[Kernel], float] | None = None  # the true cost, where node costs only approximate it
     surprising: frozenset[int] = frozenset()  # nodes whose effect on a kernel their own cost says little about
+    last_resorts: frozenset[int] = frozenset()  # reads for which storing a class anew cannot beat inlining it
 
     @functools.cached_property
     def members(self) -> list[list[int]]:
