@@ -115,7 +115,11 @@ class Optimized:
 
     def why_not(self, rule: Any) -> Any:
         """Why the chosen program does not use a rule."""
-        return importlib.import_module("eqsat.explain").why_not(self.current(), rule)
+        return importlib.import_module("eqsat.explain").why_not(self.current(), rule, self.binder())
+
+    def binder(self) -> Callable[..., Any]:
+        """From the arguments of a call to the arrays that the current program takes, or None if they do not fit."""
+        return lambda args, kwargs: None if kwargs else args
 
     def picture(self) -> Any:
         """The program before and after, and the e-graph: to show in a notebook, or to `save` as HTML or SVG."""

@@ -213,6 +213,9 @@ class PythonFunction(Optimized, Transparent):
     def explain(self) -> Any:
         return super().explain() if self._fallback is None else f"The function runs in NumPy: {self._fallback}"
 
+    def binder(self) -> Callable[..., Any]:
+        return self._active.bind if self._active else super().binder()
+
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return types.MethodType(self, instance) if instance is not None and self.binds else self
 

@@ -67,6 +67,7 @@ def outline(node: Node, depth: int = 3, names: Sequence[str] = ()) -> str:
         near |= {arg for user in near for arg in user.args if arg.op not in ("result", "generic", "generic_update")}
     near |= {arg for user in near for arg in user.args if arg.op == "splat"}
     function = _Function(_Module(lines=False, abridged=True), Program((), ()))
+    function.extents = {n: n.name for each in near for n in each.shape if isinstance(n, Symbol)}
     for leaf in {node, *(arg for user in near for arg in user.args)}:
         function.texts[leaf] = Text("...", leaf.shape, 0)
         if leaf.op == "param":

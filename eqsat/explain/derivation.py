@@ -18,6 +18,8 @@ from eqsat.options import Options
 from eqsat.pipeline import Saturated, saturate
 from eqsat_rules import is_built_in
 
+_WITH_REGIONS = ("call", "loop", "case")
+
 
 class Lookups:
     """Finds terms in a saturated graph. Equal elements can be in several classes, so each answer is a set."""
@@ -114,5 +116,17 @@ def regions_of(program: Program) -> list[Program]:
     """A program, and the regions within it that are optimized."""
     found = [program]
     for outer in found:  # grows
-        found += [region for node in outer.nodes if node.op in ("call", "loop", "case") for region in node.attr.regions]
+        found += [region for node in outer.nodes if node.op in _WITH_REGIONS for region in node.attr.regions]
     return found
+
+
+def with_region(program: Program, old: Program, new: Program) -> Program:
+    """A program with one of `regions_of` it replaced."""
+
+    def change(node: Node) -> Node:
+        if node.op not in _WITH_REGIONS:
+            return node
+        regions = tuple(with_region(region, old, new) for region in node.attr.regions)
+        return Node(node.op, node.args, node.attr._replace(regions=regions), node.type, node.origin)
+
+    return new if program is old else program.transformed(change)

@@ -2,16 +2,19 @@
 
 import dataclasses
 import functools
+import itertools
 import math
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from eqsat.compiled import Compiled, compile_program
 from eqsat.egraph.rules import EgglogRule, Rule, TensorRule
 from eqsat.errors import EqsatError, ProgramError
-from eqsat.explain.derivation import Lookups, needed_rules, regions_of, saturated_with
+from eqsat.explain.derivation import Lookups, needed_rules, regions_of, saturated_with, with_region
 from eqsat.explain.summary import early_stop
 from eqsat.ir.nodes import Node, Program
 from eqsat.limits import Limits
@@ -23,21 +26,26 @@ from eqsat_rules.authoring.graph_terms import GraphTerms
 from eqsat_rules.authoring.matching import Site
 from eqsat_rules.authoring.pattern_rule import Miss, PatternRule
 
-_USES_TRIED = 8
+_USES_TRIED, _OPS_TRIED = 8, 2000
+
+
+Binder = Callable[[tuple[Any, ...], dict[str, Any]], Any]  # from a call's arguments to the program's arrays
 
 
 class Alternative:
-    """A program that was not chosen. Call it with the arrays that the chosen one takes."""
+    """A program that was not chosen. Call it as you call the optimized function; it returns its arrays flat."""
 
-    def __init__(self, program: Program, options: Options) -> None:
-        self.program, self._options = program, dataclasses.replace(options, rules=())
+    def __init__(self, program: Program, options: Options, bind: Binder) -> None:
+        self.program, self._options, self._bind = program, dataclasses.replace(options, rules=()), bind
 
     @functools.cached_property
     def _compiled(self) -> Compiled:
         return compile_program(self.program, self._options)
 
-    def __call__(self, *arrays: Any) -> Any:
-        results = self._compiled.run(*arrays)
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if (given := self._bind(args, kwargs)) is None:
+            raise ProgramError("this program takes only arguments like those that the function was compiled for")
+        results = self._compiled.run(*map(np.asarray, given[: len(self.program.params)]))
         return results[0] if len(results) == 1 else results
 
     def __repr__(self) -> str:
@@ -58,7 +66,7 @@ class WhyNot:
         return f"{self.rule}: {self.reason}: {self.evidence}{shown}"
 
 
-def why_not(compiled: Compiled, rule: Any) -> WhyNot:
+def why_not(compiled: Compiled, rule: Any, bind: Binder = lambda args, _: args) -> WhyNot:
     listed = resolve(compiled.options.rules)
     if isinstance(rule, str) and rule in SETS:
         raise ProgramError(f"{rule!r} is a set; ask about one of {', '.join(each.name for each in SETS[rule])}")
@@ -71,7 +79,7 @@ def why_not(compiled: Compiled, rule: Any) -> WhyNot:
         place = next((k for k, item in enumerate(given) if item is rule), len(given))
         subject = resolve([*given[:place], rule])[-1]
         subject = next((each for each in listed if each.name == subject.name), subject)
-    inquiry = _Inquiry(compiled.source, compiled.options, listed, subject, compiled.chosen, compiled.report.cost)
+    inquiry = _Inquiry(compiled.source, compiled.options, listed, subject, compiled.chosen, compiled.report.cost, bind)
     return inquiry.answer() if subject in listed else inquiry.if_it_were_listed()
 
 
@@ -83,9 +91,10 @@ class _Inquiry:
     subject: Rule
     chosen: Program
     chosen_cost: float
+    bind: Binder
 
     def says(self, reason: str, evidence: str, best: Choice | None = None) -> WhyNot:
-        found = (best.report.cost, Alternative(best.program, self.options)) if best else (None, None)
+        found = (best.report.cost, Alternative(best.program, self.options, self.bind)) if best else (None, None)
         return WhyNot(self.subject.name, reason, evidence, self.chosen_cost, *found)
 
     @functools.cached_property
@@ -95,7 +104,8 @@ class _Inquiry:
     def under(self, options: Options, listed: tuple[Rule, ...]) -> tuple[WhyNot, Choice]:
         """The answer for a compilation with other options."""
         choice = saturated_with(self.source, options, listed).extract()
-        return _Inquiry(self.source, options, listed, self.subject, choice.program, choice.report.cost).answer(), choice
+        inquiry = _Inquiry(self.source, options, listed, self.subject, choice.program, choice.report.cost, self.bind)
+        return inquiry.answer(), choice
 
     def hypothetically(self, reason: str, change: str, options: Options, listed: tuple[Rule, ...]) -> WhyNot:
         answer, choice = self.under(options, listed)
@@ -135,9 +145,7 @@ class _Inquiry:
         if not isinstance(rule, TensorRule):
             return self.says("no match", f"egglog found no match for {rule.identity}{note}")
         misses: list[tuple[Miss, Node]] = []
-        for region in regions_of(self.source):
-            graph = (self.saturated if region is self.source else saturated_with(region, self.options, self.listed)).graph
-            terms = GraphTerms(graph)
+        for _, terms in self.graphs():
             for form in (form for tensor in terms.tensors.values() for form in terms.forms(tensor)):
                 if form.op not in rule.ops:
                     continue
@@ -167,13 +175,26 @@ class _Inquiry:
 
     def rewritten(self, others: list[Rule], without: Lookups) -> Iterator[Choice]:
         """Make one use of the rule in the input, and optimize that with as many rules as do not undo it."""
-        graph = self.saturated.graph
-        terms, made = GraphTerms(graph), [use.made for use in graph.rewrites.get(self.subject.name, ())]
         passes = [rule for rule in others if getattr(rule, "on_elements", False) or getattr(rule, "lowers", False)]
-        for number in list(dict.fromkeys(k for k in made if k is not None))[:_USES_TRIED]:
-            if (program := terms.program_with(number)) is not None:
-                choice = saturated_with(program, self.options, self.listed).extract()
-                yield saturated_with(program, self.options, passes).extract() if without.has(choice.program) else choice
+        for program in itertools.islice(self.single_uses(), self.tries):
+            choice = saturated_with(program, self.options, self.listed).extract()
+            yield saturated_with(program, self.options, passes).extract() if without.has(choice.program) else choice
+
+    def single_uses(self) -> Iterator[Program]:
+        for region, terms in self.graphs():
+            for number in dict.fromkeys(use.made for use in terms.graph.rewrites.get(self.subject.name, ())):
+                if number is not None and (program := terms.program_with(number)) is not None:
+                    yield with_region(self.source, region, program)
+
+    def graphs(self) -> Iterator[tuple[Program, GraphTerms]]:
+        for region in regions_of(self.source):
+            saturated = self.saturated if region is self.source else saturated_with(region, self.options, self.listed)
+            yield region, GraphTerms(saturated.graph)
+
+    @property
+    def tries(self) -> int:
+        """How many uses of the rule to price. Each takes a compilation."""
+        return min(max(_OPS_TRIED // (len(self.source.nodes) + 1), 1), _USES_TRIED)
 
     def forced(self, without: Lookups) -> Iterator[Choice]:
         """Extract with one class held to the nodes that only this rule brings."""
@@ -181,7 +202,7 @@ class _Inquiry:
         is_old = list(map(bool, without.counterparts(graph)))
         old = {node.eclass for node, known in zip(graph.nodes, is_old) if known}
         joins = dict.fromkeys(node.eclass for node, known in zip(graph.nodes, is_old) if not known and node.eclass in old)
-        for eclass in list(joins)[:_USES_TRIED]:
+        for eclass in list(joins)[: self.tries]:
             forbidden = [k for k, node in enumerate(graph.nodes) if node.eclass == eclass and is_old[k]]
             try:
                 choice = self.saturated.extract(forbidden=forbidden)

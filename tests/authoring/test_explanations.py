@@ -113,6 +113,23 @@ def test_costlier_gives_a_program_that_runs(company):
     np.testing.assert_allclose(answer.program(X), model(X), 1e-6)
 
 
+def test_the_costlier_program_takes_the_same_call():
+    fast = eqsat.optimize(lambda x, *, shift: (x + X) * 0.5 + shift, rules=[halving_as_division], cost=flops)
+    expected = fast(X, shift=1.5)
+    np.testing.assert_array_equal(fast.why_not(halving_as_division).program(X, shift=1.5), expected)
+
+
+def test_rules_inside_a_loop():
+    jax = pytest.importorskip("jax")
+    pytest.importorskip("iree.compiler")
+    loop = jax.jit(lambda x: jax.lax.fori_loop(0, 3, lambda _, v: jax.numpy.negative(-v) * 0.5, x))
+    fast = eqsat.optimize(loop, X, rules=[twice_negated, halving_as_division], cost=flops)
+    assert fast.explain().rules == ["twice_negated"]
+    answer = fast.why_not(halving_as_division)
+    assert (answer.reason, answer.cost > answer.chosen_cost) == ("costlier", True)
+    np.testing.assert_array_equal(answer.program(X), X / 8)
+
+
 def test_plain_egglog_rules():
     x, spec, none = var("x", Tensor), var("spec", i64), Absent()
 

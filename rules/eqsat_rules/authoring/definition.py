@@ -143,7 +143,7 @@ class Definition:
         return node
 
 
-def _fits(number: complex, dtype: DType) -> bool:
+def _fits(number: Any, dtype: DType) -> bool:
     if isinstance(number, complex):
         return kind(dtype) == "c"
     return kind(dtype) in "fc" or (bool(np.isfinite(float(number))) and np.asarray(number, dtype) == number)

@@ -60,8 +60,8 @@ class GraphTerms:
         if eclass not in parents:
             return None
         while parents[eclass] >= 0:
-            user = self.term(parents[eclass])
-            value = user.with_args(value if arg is self.tensors[eclass] else arg for arg in user.args)
+            parent = self.term(parents[eclass])
+            value = parent.with_args(value if arg is self.tensors[eclass] else arg for arg in parent.args)
             eclass = graph.nodes[parents[eclass]].eclass
         roots = [self.tensors[root] for root in graph.roots]
         new_nodes = substitute(roots, {param: param for param in graph.program.params} | {self.tensors[eclass]: value})

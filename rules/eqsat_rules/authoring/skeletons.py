@@ -79,7 +79,7 @@ def outline(definition: Definition) -> Outline:
         if failure.is_unsupported or isinstance(failure.error, NameError | AttributeError):
             raise definition.malformed(f"in the replacement, {failure}", failure.line)
     skeletons: dict[str, dict[Skeleton, None]] = {}
-    ops, depth, bound = set(), 0, set()
+    ops, depth, bound = set[str](), 0, set[int]()
     for binding, instance in probes:
         skeleton, height, variables = _skeleton(definition, binding, instance)
         bound |= variables
@@ -122,7 +122,7 @@ def _probes(definition: Definition, failures: list[Failure]) -> Iterator[tuple[B
     if not found:  # the pattern wants unlike shapes, unlike dtypes or particular extents
         shapes = samples.shape_cases(definition, random.Random(0))[::-1]
         unlike = list(itertools.islice(itertools.product((F32, I32, BOOL), repeat=count), 81))
-        cases = [((dtype,) * count, case) for dtype in (F32, I32) for case in shapes]
+        cases: list[Any] = [((dtype,) * count, case) for dtype in (F32, I32) for case in shapes]
         cases += [(dtypes, alike(F32, rank)[1]) for rank in (2, 1) for dtypes in unlike]
         cases += [alike(dtype, 2) for dtype in samples.DTYPES]
         found += itertools.islice(attempts(cases), 4)
