@@ -103,10 +103,8 @@ def _loader(table: str) -> str:
     terms = [f"({_NAMED[sort]} {x})" if sort in _NAMED else x for x, sort in zip(columns, sorts)]
     action = f"({table} {' '.join(terms[: len(inputs)])})"
     plain = " ".join("i64" if sort in _NAMED else sort for sort in sorts)
-    return (
-        f"(relation {table}-row ({plain}))"
-        f"(rule (({table}-row {' '.join(columns)})) ({f'(union {terms[-1]} {action})' if output else action}) :ruleset load)"
-    )
+    action = f"(union {terms[-1]} {action})" if output else action
+    return f"(relation {table}-row ({plain})) (rule (({table}-row {' '.join(columns)})) ({action}) :ruleset load)"
 
 
 class Database:

@@ -19,6 +19,7 @@ from eqsat_extract.features import CostKernel, CostNode, Source, copy_kernel, de
 from eqsat_extract.problem import ENode, Kernel, Problem, Selection
 
 _FREE = ("param", "constant", "result")
+_NEVER_GROUPED = ("reshape", "result", "scan", "scatter")
 _AS_WRITTEN = 1 - 1e-12  # an op that costs the same as its generic stays as it came
 
 
@@ -36,6 +37,7 @@ class Pricing:
         self._read_only: set[int] = set()
         self._depths: dict[int, int] = {}  # how many ops of the input lead up to each class
         self._overwritten_at: dict[int, int] = {}  # for the base of a small update, that update's depth
+        self._call_results = {node.eclass for node in graph.nodes if node.op == "result"}
         self._survey()
         self.start: Selection = {eclass: Kernel(node) for eclass, node in graph.original.items()}
 
@@ -45,9 +47,9 @@ class Pricing:
             if not is_element:
                 self._sources[eclass] = Source(type_, "external" if eclass in roots else "streamed")
         for node in graph.nodes:
-            if node.op in ("reshape", "slice", "result", "scan", "scatter", "update") and node.eclass not in roots:
-                if node.op != "slice" or node.attr.contiguous:
-                    self._sources[node.eclass] = self._sources[node.eclass]._replace(home="intermediate")
+            ungrouped = node.op in _NEVER_GROUPED or (node.op == "slice" and node.attr.contiguous)
+            if ungrouped and node.eclass not in roots:
+                self._sources[node.eclass] = self._sources[node.eclass]._replace(home="intermediate")
         for eclass, number in graph.original.items():
             _, op, attr, children = graph.nodes[number]
             type_ = graph.classes[eclass].type
@@ -89,7 +91,7 @@ class Pricing:
 
     def _is_surprising(self, node: GraphNode) -> bool:
         if node.op == "load":
-            return node.children[0] in self._overwritten_at
+            return node.children[0] in self._overwritten_at or node.children[0] in self._call_results
         return node.op in ("reduction", "cat", "kernel_update")
 
     def input_cost(self) -> float:
@@ -142,9 +144,12 @@ class Pricing:
             base = operands[-1 if op == "generic_update" else 0]
             if base in self._read_only:
                 found.append(copy_kernel(self._sources[base]))
-            elif op == "generic_update" and is_static(attr[0].domain):
-                if reads_what_it_overwrites(attr[1], attr[0], {k for k, x in enumerate(operands) if x == base}):
-                    found.append(copy_kernel(Source(TensorType(attr[1][-1].dtype, attr[0].domain), "intermediate")))
+            elif (
+                op == "generic_update"
+                and is_static(attr[0].domain)
+                and reads_what_it_overwrites(attr[1], attr[0], {k for k, x in enumerate(operands) if x == base})
+            ):
+                found.append(copy_kernel(Source(TensorType(attr[1][-1].dtype, attr[0].domain), "intermediate")))
         return found
 
     def _describe(self, op: str, attr: Any, target: Source, sources: tuple[Source, ...]) -> tuple[CostKernel, ...]:

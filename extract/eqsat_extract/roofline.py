@@ -10,12 +10,13 @@ from eqsat_extract.features import CostKernel, CostNode, Home
 
 _PIECE_SECONDS = 2e-9
 _STEPS_AS_BAD_AS_TWICE_THE_TIME = 2500  # of code for the borders of a domain, which costs compile time for little work
+_OPERANDS_KEPT = 4
 _OVERLAP = 0.7  # of the lesser of computing and moving, hidden behind the greater
 
 
 class Roofline:
     def __init__(self, machine: Machine, external_bytes: int) -> None:
-        """`external_bytes`, the size of a program's arguments and results, says which cache they stay in between calls."""
+        """`external_bytes`, the size of the arguments and results, says which cache they stay in between calls."""
         self.machine, self.external_bytes = machine, external_bytes
 
     def _seconds_per_byte(self, home: Home | None, size: int) -> float:
@@ -39,6 +40,9 @@ class Roofline:
     def kernel(self, kernel: CostKernel) -> float:
         machine = self.machine
         moving = sum(nbytes * self._seconds_per_byte(*key) for key, nbytes in kernel.traffic.items())
+        # Operands that were made one by one must all be kept until now, which fusing less would avoid.
+        waiting = sum(s.home == "intermediate" and s.type.nbytes > machine.cache_bytes[1] // 4 for s in kernel.sources)
+        moving *= 1 + max(waiting - _OPERANDS_KEPT, 0)
         if (plan := self._plan(kernel)) is None:
             return max(sum(map(self._compute_seconds, kernel.nodes)), moving) + machine.launch_seconds
         computing = plan.slots / machine.vector_rate

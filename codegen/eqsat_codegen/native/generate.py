@@ -17,33 +17,30 @@ def generate(program: Program, machine: Machine) -> NativeProgram:
     placement = place(program, machine)
     groups = group_stages(placement.stages, machine)
     kernels: dict[str, str] = {}
-    launches: list[tuple[Launch, list[Buffer]]] = []
+    launches: list[tuple[Launch, list[tuple[Buffer, int]]]] = []
     lives: dict[Storage, tuple[int, int, int]] = {}
     for number, group in enumerate(groups):
         stage = group.members[0].stage
         if stage.sequential:
-            (symbol, text, tasks), buffers, scratch = (
-                sequential_kernel(stage.sequential, machine),
-                list(stage.buffers),
-                0,
-            )
+            symbol, text, tasks = sequential_kernel(stage.sequential, machine)
+            buffers, scratch = [(buffer, 0) for buffer in stage.buffers], 0
         else:
             task, buffers, scratch = describe(group)
             (symbol, text), tasks = group_kernel(task, machine), math.prod(group.counts)
         kernels[symbol] = text
         launches.append((Launch(symbol, (), tasks, group.parallel and tasks > 1, scratch), buffers))
-        for storage in (buffer.storage for buffer in buffers if buffer.storage.space == "arena"):
+        for storage in (buffer.storage for buffer, _ in buffers if buffer.storage.space == "arena"):
             lives[storage] = (lives[storage][0] if storage in lives else number, number, storage.nbytes)
     offsets, arena_bytes = pack(lives)
 
-    def pointer(buffer: Buffer) -> Pointer:
-        offset = offsets.get(buffer.storage, 0) + buffer.offset * buffer.layout.type.dtype.itemsize
+    def pointer(buffer: Buffer, skipped: int) -> Pointer:
+        offset = offsets.get(buffer.storage, 0) + (buffer.offset + skipped) * buffer.layout.type.dtype.itemsize
         return Pointer(buffer.storage.space, buffer.storage.number, offset)
 
     written = dict(program.writes)
     return NativeProgram(
         kernels,
-        tuple(launch._replace(pointers=tuple(map(pointer, buffers))) for launch, buffers in launches),
+        tuple(launch._replace(pointers=tuple(pointer(*place) for place in buffers)) for launch, buffers in launches),
         tuple(Argument(param.type, param.attr.strides, k in written) for k, param in enumerate(program.params)),
         tuple(result.type for result in program.results),
         tuple(placement.constants),

@@ -71,7 +71,7 @@ class _KernelWriter:
             return [self._plus(at, first) for at, (first, _) in zip([*digits[:-1], row], ranges)]
 
         if rows % tile == 0 or not any(call.in_place for call in calls):
-            # The last task steps back to be as large as the others. What it shares with them it writes again, unchanged.
+            # The last task steps back to be as large as the others, and writes a few rows again, unchanged.
             self._run(starts(fn.call("i64", "llvm.smin.i64", row, i64(rows - tile))), tile)
             return
         for predicate, height in (("slt", tile), ("sge", rows % tile)):

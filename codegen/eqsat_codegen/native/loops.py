@@ -32,7 +32,7 @@ def emit_nest(
     bounds: Mapping[int, tuple[Operand, Operand]],
     in_place: bool,
 ) -> None:
-    """`outside` sets the negative axes, and `bounds` gives a loop its range at run time. The target is the last pointer."""
+    """`outside` sets the negative axes, and `bounds` is a loop's run-time range. The target is the last pointer."""
     nest = Nest(fn, piece, tiling, pointers)
     writer = _Writer(nest, bounds, in_place)
     tile = Tile(nest, {axis: Span(value, 1) for axis, value in outside.items()}, {})

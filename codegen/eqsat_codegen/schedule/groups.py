@@ -168,6 +168,7 @@ class _Forming:
         )
         budget = machine.cache_bytes[1] / 8 if sweeps else machine.cache_bytes[0] / 2
         good = [d for d in sorted(self.depths) if self.is_balanced(d) and self._fits(d, members, budget)]
+        good = [d for d in good if self.seconds <= 4 * _LONGEST_TASK_SECONDS * math.prod(_extents(self.ranges[:d]))]
         depth = good[0] if good else max(self.depths)
         *outer, rows = _extents(self.ranges[:depth])
         granule, halo, row_bytes = (

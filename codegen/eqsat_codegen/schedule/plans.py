@@ -15,6 +15,7 @@ from eqsat_codegen.schedule.pieces import Over, Piece, dependencies, pruned, spl
 from eqsat_codegen.schedule.tiling import Tiling, choose_tiling
 
 _PARTIAL_SUMS = 32  # the parts that a reduction is cut into for the threads' sake, however many threads there are
+_PARTIAL_SLOTS = 1e8  # and more parts where they would take longer than this, so that an interrupt is seen
 _STREAMS = 16  # rows that the prefetchers can follow at once
 
 
@@ -158,7 +159,7 @@ class _Planner:
         machine = self.machine
         tiles = math.prod(-(-var.extent // tiling.steps.get(var.axis, 1)) for var in nest.loops)
         if tiles < 8 and length >= 16 * _PARTIAL_SUMS and tiling.slots > 2 * machine.wake_seconds * machine.vector_rate:
-            block = -(-length // _PARTIAL_SUMS)
+            block = max(length // max(_PARTIAL_SUMS, int(tiling.slots / _PARTIAL_SLOTS)), 1)
             return -(-block // 64) * 64 if block > 64 else block
         across = [var for var in nest.loops if var.axis in tiling.vector]
         if not across:

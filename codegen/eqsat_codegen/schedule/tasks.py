@@ -1,6 +1,8 @@
 """What one task of a group does: the nests that it runs, on which rows, and where its scratch lies."""
 
 import math
+import operator
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from eqsat.ir.elements import Load, Lookup
@@ -8,7 +10,7 @@ from eqsat.ir.index import Index, Var, combine, variable
 from eqsat.ir.types import TensorType
 from eqsat_codegen.schedule.arena import pack
 from eqsat_codegen.schedule.groups import Group
-from eqsat_codegen.schedule.memory import Buffer
+from eqsat_codegen.schedule.memory import Buffer, Stage
 from eqsat_codegen.schedule.nests import Layout
 from eqsat_codegen.schedule.pieces import Piece
 from eqsat_codegen.schedule.rows import Member, Range, loop_of
@@ -42,8 +44,8 @@ class Task(NamedTuple):
     tile: int
 
 
-def describe(group: Group) -> tuple[Task, list[Buffer], int]:
-    """The task, the buffers of its launch and its bytes of scratch."""
+def describe(group: Group) -> tuple[Task, list[tuple[Buffer, int]], int]:
+    """The task, the buffers and element offsets of its launch, and its bytes of scratch."""
     depth = len(group.ranges)
     private = {member.stage.targets[0]: member for member in group.members if member.private}
     layouts = {buffer: _scratch_layout(member, depth, group.tile) for buffer, member in private.items()}
@@ -53,11 +55,11 @@ def describe(group: Group) -> tuple[Task, list[Buffer], int]:
             if buffer in private:
                 lives[buffer] = (lives[buffer][0] if buffer in lives else number, number, layouts[buffer].span)
     offsets, scratch_bytes = pack(lives)
-    pointers: dict[Buffer, int] = {}
+    pointers: dict[tuple[Buffer, int], int] = {}
 
-    def locate(buffer: Buffer) -> int | Scratch:
+    def locate(buffer: Buffer, corner: Sequence[int]) -> int | Scratch:
         if buffer not in private:
-            return pointers.setdefault(buffer, len(pointers))
+            return pointers.setdefault((buffer, sum(map(operator.mul, corner, buffer.layout.strides))), len(pointers))
         stride = layouts[buffer].strides[private[buffer].axes[depth - 1]] * buffer.layout.type.dtype.itemsize
         return Scratch(offsets[buffer], private[buffer].halos[depth - 1][0], stride)
 
@@ -65,20 +67,15 @@ def describe(group: Group) -> tuple[Task, list[Buffer], int]:
     for member in group.members:
         stage = member.stage
         in_place = any(buffer.storage is stage.targets[0].storage for buffer in stage.reads)
+        buffers = (*stage.buffers, stage.targets[0])
+        corners = {slot: corner for slot, corner in _corners(stage).items() if buffers[slot] not in private}
         for part, rows in zip(stage.parts, member.rows):
-            slots: dict[int, int] = {}
-            body = tuple(
-                step._replace(operand=slots.setdefault(step.operand, len(slots)))
-                if type(step) in (Load, Lookup)
-                else step
-                for step in part.piece.body
-            )
-            used = [*(stage.buffers[slot] for slot in slots), stage.targets[0]]
+            piece, slots = _relative(part.piece, corners)
             calls.append(
                 Call(
-                    part.piece._replace(body=body),
-                    tuple(layouts.get(buffer, buffer.layout) for buffer in used),
-                    tuple(map(locate, used)),
+                    piece,
+                    tuple(layouts.get(buffers[slot], buffers[slot].layout) for slot in slots),
+                    tuple(locate(buffers[slot], corners.get(slot, ())) for slot in slots),
                     rows[:depth],
                     tuple(member.is_ragged(rows[axis], axis, group.ranges) for axis in range(depth)),
                     member.halos[depth - 1] if depth else (0, 0),
@@ -86,6 +83,37 @@ def describe(group: Group) -> tuple[Task, list[Buffer], int]:
                 )
             )
     return Task(tuple(calls), tuple(group.ranges), group.tile), list(pointers), scratch_bytes
+
+
+def _corners(stage: Stage) -> dict[int, tuple[int, ...]]:
+    """The least constant offsets at which a stage uses each buffer, with the target as -1.
+
+    They go into the launch's pointers, so that the steps of a loop over rows share one kernel.
+    """
+    uses: dict[int, list[tuple[Index, ...]]] = {-1: [part.piece.store for part in stage.parts]}
+    steps = [step for part in stage.parts for step in part.piece.body]
+    tables = {step.operand for step in steps if type(step) is Lookup}
+    for step in steps:
+        if type(step) is Load and step.operand not in tables:
+            uses.setdefault(step.operand, []).append(step.indices)
+    return {slot: tuple(min(index.offset for index in axis) for axis in zip(*each)) for slot, each in uses.items()}
+
+
+def _relative(piece: Piece, corners: dict[int, tuple[int, ...]]) -> tuple[Piece, list[int]]:
+    """The piece with its indices counted from the corners and its operands from 0, and their old numbers."""
+    slots: dict[int, int] = {}
+
+    def moved(indices: tuple[Index, ...], slot: int) -> tuple[Index, ...]:
+        return tuple(i.shifted(-by) for i, by in zip(indices, corners[slot])) if slot in corners else indices
+
+    body = []
+    for step in piece.body:
+        if type(step) is Load:
+            step = step._replace(indices=moved(step.indices, step.operand))
+        if type(step) in (Load, Lookup):
+            step = step._replace(operand=slots.setdefault(step.operand, len(slots)))
+        body.append(step)
+    return Piece(piece.loops, moved(piece.store, -1), tuple(body)), [*slots, -1]
 
 
 def _scratch_layout(member: Member, depth: int, tile: int) -> Layout:
