@@ -1,5 +1,7 @@
 """Calls of every compiled function. Each takes two arrays of one shape and dtype, whatever those are."""
 
+import math
+
 import numpy as np
 from numpy.lib import stride_tricks
 
@@ -52,6 +54,7 @@ JOINING = [
     lambda x, y: (np.append(x, y, 0), np.delete(x, 1, -1), np.delete(x, [0, -1]), np.insert(x, 1, 5, 0)),
     lambda x, y: (np.insert(x, -1, [1, 2]), np.resize(x, (3, 5))),
     lambda x, y: (np.roll(x, 2), np.roll(x, -1, -1), np.roll(x, (1, 7), (0, -1)), np.roll(x, 0, 0)),
+    lambda x, y: (np.roll(x, y.argmax()), np.roll(x, -y.argmin(), -1)),
     lambda x, y: (np.fft.fftshift(x), np.fft.ifftshift(x, -1)),
     lambda x, y: (np.tile(x, 2), np.tile(x, (2, 1, 3)), x.repeat(2), np.repeat(x, 3, -1), np.tile([1, 2], 2)),
     lambda x, y: np.repeat(x, np.arange(len(x)) + 1, 0),
@@ -70,6 +73,8 @@ REDUCTIONS = [
     lambda x, y: (np.average(x), np.average(x, -1, np.arange(x.shape[-1]) + 1)),
     lambda x, y: (np.nansum(x), np.nanprod(x, 0), np.nanmean(x, 0), np.nanvar(x, -1), np.nanstd(x, ddof=1)),
     lambda x, y: (np.nanmax(x), np.nanmin(x, 0)),
+    lambda x, y: (np.nanmax(x, initial=1, where=y > 0), np.nanmean(x, where=y > 0), np.nanstd(x[y > 0])),
+    lambda x, y: (np.sum(x, 0, None, None, True), x.max(0, None, True), np.std(x, 0, None, None, 1)),
     lambda x, y: (np.nanargmax(x), np.nanargmin(x, -1)),
     lambda x, y: (x.argmax(), np.argmin(x, 0), x.argmin(keepdims=True), np.argmax(x, -1, keepdims=True)),
     lambda x, y: (x.cumsum(), np.cumsum(x, -1), np.cumprod(x, 0), np.nancumsum(x), np.nancumprod(x, 0)),
@@ -111,6 +116,8 @@ ELEMENTWISE = [
     lambda x, y: (np.nan_to_num(x), np.nan_to_num(x, nan=2, posinf=9)),
     lambda x, y: (np.isclose(x, y), np.isclose(x, 1, atol=1, equal_nan=True), np.allclose(x, x), np.array_equal(x, y)),
     lambda x, y: (np.select([x > 1, y > 1], [x, y], True), np.polyval([1, 2, 3], x), np.polyval(y.ravel()[:2], x)),
+    lambda x, y: (np.polynomial.polynomial.polyval(x, [1, 2, 3]), np.polynomial.polynomial.polyval(2, y.ravel()[:2])),
+    lambda x, y: (np.vectorize(math.erf)(x.real), np.vectorize(math.exp, [float])(x > 0), math.erfc(x.real.max())),
     lambda x, y: np.piecewise(x, [x > 1, x == 0], [lambda v: v * v, 1, lambda v: v + v]),
 ]
 
@@ -123,6 +130,7 @@ LOOKUPS = [
     lambda x, y: (np.fill_diagonal(x, 1), np.fill_diagonal(y, [0, 1])),
     lambda x, y: (np.choose(x > 0, [x, y]), (y > 0).choose([1, 2])),
     lambda x, y: (x[np.nonzero(y)].sum(), x.ravel()[np.flatnonzero(y)].sum(), x[np.where(y > 0)].sum()),
+    lambda x, y: (np.extract(y, x).sum(), np.compress([0, 1], x, -1), np.compress(y.ravel(), x).sum()),
     lambda x, y: (np.unravel_index(x.argmax(), x.shape), x[np.ix_([1, 0], [0, 0, 1])]),
     lambda x, y: (np.bincount(x.ravel() > 0, minlength=3), np.bincount(x.ravel() > 0, y.ravel().real, 2)),
     lambda x, y: (np.apply_along_axis(np.sum, 0, x), np.apply_along_axis(lambda v: np.outer(v, v), -1, x)),

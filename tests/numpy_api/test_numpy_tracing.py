@@ -1,5 +1,6 @@
 """What ends a trace, what is known while tracing, and what is called as it is."""
 
+import math
 import pickle
 
 import numpy as np
@@ -130,6 +131,12 @@ def test_a_call_whose_result_changes_shape_falls_back():
     assert fast(X[:, :2].copy(), X[0]).shape == (1,)
     with pytest.warns(eqsat.FallbackWarning, match="lstsq"):
         assert fast(np.ones((3, 2)), X[0]).shape == (0,)
+
+
+def test_a_vectorized_function_of_math_is_compiled():
+    erf = np.vectorize(math.erf)
+    np.testing.assert_allclose(eqsat.optimize(lambda x: erf(x / 4), strict=True)(X), erf(X / 4), rtol=1e-15)
+    assert stand_in(np.vectorize(print)) is None
 
 
 def test_explain_lists_the_calls():

@@ -50,6 +50,8 @@ def stand_in(original: Any) -> Any:
         return original
     if isinstance(owner := getattr(original, "__self__", None), np.ufunc):
         return getattr(stand_in(owner), original.__name__, None)
+    if type(original) is np.vectorize and not (original.signature or original.excluded):
+        return python_builtins.vectorized(original.pyfunc, original.otypes)
     if opaque.is_pure_ufunc(original):
         found = UfuncStandIn(original)
     elif isinstance(original, type) and original in _CLASSES:

@@ -58,6 +58,8 @@ def make_entry(
             cause = str(error) if isinstance(error, Declined) else _mismatch(definition, args, keywords)
             if cause is None:
                 raise
+            if isinstance(error, TypeError) and (simpler := _respelt(function, definition, args, keywords)):
+                return entry(*simpler[0], **({} if out is None else {"out": out}) | simpler[1])
             if not opaque.is_pure(function) or (takes_out and out is not None):
                 raise Untraceable(f"{name_of(function)} is not compiled: {cause}") from None
             value = opaque.call(function, *args, **keywords)
@@ -80,6 +82,26 @@ def _mismatch(definition: Function, args: Any, keywords: Any) -> str | None:
     except TypeError as error:
         return str(error)
     return None
+
+
+def _respelt(function: Any, definition: Function, args: Any, keywords: Any) -> tuple[Any, dict[str, Any]] | None:
+    """The same call with its options by name, and without those at NumPy's default, if the definition takes that."""
+    try:
+        signature = inspect.signature(function)
+        given = signature.bind(*args, **keywords).arguments
+    except (TypeError, ValueError):
+        return None
+    required, options = [], {}
+    for name, value in given.items():
+        parameter = signature.parameters[name]
+        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            return None
+        if parameter.default is parameter.empty:
+            required.append(value)
+        elif value is not parameter.default:
+            options[name] = value
+    others = {name: value for name, value in options.items() if name != "out"}
+    return None if _mismatch(definition, required, others) else (required, options)
 
 
 def _fresh(ordered: bool, x: Any) -> Any:

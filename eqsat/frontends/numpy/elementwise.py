@@ -179,3 +179,15 @@ def polyval(p: Array, x: Array) -> Any:
     for coefficient in lift(p):
         value = value * x + coefficient
     return value
+
+
+@implements(np.polynomial.polynomial.polyval)
+def polyval_ascending(x: Array, c: Array) -> Any:
+    x, c = x if is_python_number(x) else lift(x), lift(c)
+    if c.ndim != 1 or not c.size:
+        raise Declined("it needs a vector of coefficients")
+    *lower, value = c if kind(c.dtype) in "fc" else c + 0.0
+    value = value + x * 0
+    for coefficient in reversed(lower):
+        value = coefficient + value * x
+    return value

@@ -53,7 +53,7 @@ def _item(item: Any) -> Any:
     if array.ndim:
         return array
     if array.dtype == BOOL:
-        raise Untraceable("a boolean scalar as an index is not compiled", "use np.where")
+        raise Untraceable("a boolean scalar among other indices is not compiled", "use np.where")
     return int(array) if array.flavour is not Flavour.ARRAY and array.is_static else array
 
 
@@ -66,6 +66,8 @@ def _is_scalar(item: Any) -> bool:
 
 
 def subscript(x: Any, key: Any) -> Subscript:
+    if isinstance(key, bool | np.bool) or (_is_mask(key) and not key.ndim):
+        x, key = x[None], Traced(reshaped(lift(key).node, [1]))
     items = [_item(item) for item in key] if isinstance(key, tuple) else [_item(key)]
     used = sum(item.ndim if _is_mask(item) else item is not None and item is not Ellipsis for item in items)
     ellipses = [k for k, item in enumerate(items) if item is Ellipsis]

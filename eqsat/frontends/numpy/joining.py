@@ -20,7 +20,9 @@ from eqsat.frontends.numpy.conversion import (
     shape_from,
     stretch,
 )
+from eqsat.frontends.numpy.creation import iota
 from eqsat.frontends.numpy.dispatch import implements
+from eqsat.frontends.numpy.recording import DATA, current
 from eqsat.frontends.numpy.refusals import Declined, Untraceable, invalid
 from eqsat.frontends.numpy.traced import Array, Traced, is_python_number
 from eqsat.frontends.numpy.views import at_least, at_least_3d, expand_dims
@@ -115,6 +117,9 @@ def roll(a: Array, shift: Any, axis: Any = None) -> Any:
     a = lift(a)
     if axis is None:
         return roll(a.reshape(-1), shift, 0).reshape(a.shape)
+    if type(shift) is Traced and not shift.ndim and not np.ndim(axis) and current().inputs(shift.node) == DATA:
+        n = a.shape[axis_from(axis, a.ndim)]
+        return np.take(a, (iota(n) - shift.astype(int) % n) % n, axis) if n else a
     totals = dict.fromkeys(range(a.ndim), 0)
     for amount, k in np.broadcast(integers(shift), integers(axis)):
         totals[axis_from(k, a.ndim)] += int(amount)

@@ -147,6 +147,16 @@ def nonzero(a: Array) -> Any:
 implements(np.flatnonzero, views=True)(lambda a: nonzero(np.ravel(lift(a)))[0])
 
 
+implements(np.extract, views=True)(
+    lambda condition, arr: np.ravel(lift(arr))[np.ravel(Traced(convert(condition, BOOL)))]
+)
+
+
+@implements(np.compress)
+def compress(condition: Array, a: Array, axis: Any = None) -> Any:
+    return take(a, np.flatnonzero(lift(condition)), axis)
+
+
 @implements(np.unravel_index)
 def unravel_index(indices: Array, shape: Any) -> Any:
     shape = shape_from(shape)

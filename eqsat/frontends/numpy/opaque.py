@@ -38,7 +38,7 @@ CALLED = {
 }
 # Their results are fresh, but of a shape or dtype that depends on the data. They run while tracing, or not at all.
 STATIC_ONLY = {
-    "numpy": """argwhere bartlett blackman compress diag_indices extract geomspace hamming hanning intersect1d
+    "numpy": """argwhere bartlett blackman diag_indices geomspace hamming hanning intersect1d
         kaiser mask_indices polyadd polyder polyint polymul roots setdiff1d tril_indices triu_indices union1d unique""",
     "numpy.linalg": "eig eigvals",
     "numpy.fft": "fftfreq rfftfreq",

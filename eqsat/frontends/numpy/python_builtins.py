@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.frontends.numpy.conversion import known, lift, promoted
+from eqsat.frontends.numpy.conversion import convert, known, lift, pointwise, promoted
 from eqsat.frontends.numpy.masked import Masked
 from eqsat.frontends.numpy.python_numbers import as_strong, as_weak, assume, kind_of, real_result
 from eqsat.frontends.numpy.recording import DATA, current
@@ -136,6 +136,10 @@ _TOTAL = (
 for _function in _PARTIAL + _TOTAL:
     _ufunc = getattr(np, _function.__name__)
     COMPILED[_function] = _for_traced_scalars(_function, _math(_ufunc, _function in _PARTIAL), _ufunc.nin)
+COMPILED[math.erf], COMPILED[math.erfc] = (
+    _for_traced_scalars(function, lambda x, op=function.__name__: as_weak(Traced(pointwise(op, convert(x, F64)))))
+    for function in (math.erf, math.erfc)
+)
 COMPILED.update(
     {
         float: _for_traced_scalars(float, lambda x: as_weak(as_strong(x, F64))),
@@ -148,3 +152,33 @@ COMPILED.update(
         all: _quantifier(all, np.all),
     }
 )
+
+
+def vectorized(function: Any, otypes: Any = None) -> Function | None:
+    """What `np.vectorize` makes of a function of `math` from one float to another, such as `math.erf`."""
+    function = getattr(function, "__wrapped__", function)
+    is_error_function = function is math.erf or function is math.erfc
+    if not (is_error_function or any(function is partial for partial in _PARTIAL)) or function is math.pow:
+        return None
+    if otypes is not None and [np.dtype(code) for code in otypes] != [F64]:
+        return None
+
+    def apply(x: Any) -> Any:
+        x = Traced(lift(x).node)
+        if kind(x.dtype) == "c" or not (x.size or otypes):
+            raise Untraceable(f"np.vectorize(math.{function.__name__}) needs real numbers, and at least one")
+        floats = x.astype(F64)
+        if is_error_function:
+            return Traced(pointwise(function.__name__, floats.node))
+        return Traced(real_result(getattr(np, function.__name__)(floats), [floats]).node)
+
+    return apply
+
+
+def _vectorize(pyfunc: Any = None, otypes: Any = None, **others: Any) -> Function:
+    if others or (found := vectorized(pyfunc, otypes)) is None:
+        raise Untraceable("np.vectorize is compiled only for the functions of math", "use ufuncs and np.where")
+    return found
+
+
+COMPILED[np.vectorize] = _vectorize

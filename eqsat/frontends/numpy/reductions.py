@@ -112,12 +112,19 @@ def _logical(ufunc: Any) -> Function:
     return lambda a, axis=None, *, keepdims=False, where=True: reduce(ufunc, a, axis, None, keepdims, None, where)
 
 
-def _skipping_nan(ufunc: Any, a: Array, axis: Any = None, *, keepdims: bool = False) -> Any:
+def _skipping_nan(
+    ufunc: Any, a: Array, axis: Any = None, *, keepdims: bool = False, initial: Array = None, where: Array = True
+) -> Any:
     a = lift(a)
     if kind(a.dtype) not in "fc":
-        return reduce(ufunc, a, axis, keepdims=keepdims)
-    extreme = reduce(ufunc, _without_nan(a, neutral_element(_OPS[ufunc], a.dtype)), axis, keepdims=keepdims)
-    return np.where(np.isnan(a).all(axis, keepdims=keepdims), math.nan, extreme)[()]
+        return reduce(ufunc, a, axis, None, keepdims, initial, where)
+    present = _without_nan(a, neutral_element(_OPS[ufunc], a.dtype))
+    if initial is None:
+        extreme = reduce(ufunc, present, axis, None, keepdims, None, where)
+        return np.where(np.isnan(a).all(axis, keepdims=keepdims), math.nan, extreme)[()]
+    if np.isnan(initial):
+        raise Declined("NaN as `initial`")
+    return reduce(ufunc, present, axis, None, keepdims, initial, where)
 
 
 total = _reduction(np.sum, method="sum")(_folding(np.add))
@@ -190,23 +197,29 @@ def std(*args: Any, **keywords: Any) -> Any:
     return np.sqrt(variance).astype(variance.dtype)
 
 
-@implements(np.nanmean)
-def nanmean(a: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+def _present(a: Any, where: Array) -> Any:
+    return a == a if where is True else (a == a) & where
+
+
+@_reduction(np.nanmean)
+def nanmean(a: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Array = True) -> Any:
     a = lift(a)
-    return mean(a, axis, dtype, keepdims=keepdims, where=~np.isnan(a) if kind(a.dtype) in "fc" else True)
+    return mean(a, axis, dtype, keepdims=keepdims, where=_present(a, where) if kind(a.dtype) in "fc" else where)
 
 
-@implements(np.nanvar)
-def nanvar(a: Array, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
+@_reduction(np.nanvar)
+def nanvar(
+    a: Array, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: bool = False, where: Array = True
+) -> Any:
     a = lift(a)
     if kind(a.dtype) not in "fc":
-        return var(a, axis, dtype, ddof=ddof, keepdims=keepdims)
-    present = ~np.isnan(a)
+        return var(a, axis, dtype, ddof=ddof, keepdims=keepdims, where=where)
+    present = _present(a, where)
     variance = var(a, axis, dtype, ddof=ddof, keepdims=keepdims, where=present)
     return np.where(_count(a, axis, keepdims, present) <= ddof, math.nan, variance)[()]
 
 
-implements(np.nanstd)(functools.wraps(nanvar)(lambda *args, **keywords: np.sqrt(nanvar(*args, **keywords))))
+_reduction(np.nanstd)(functools.wraps(nanvar)(lambda *args, **keywords: np.sqrt(nanvar(*args, **keywords))))
 
 
 @implements(np.average)

@@ -196,6 +196,8 @@ def name_of(function: Any) -> str:
     owner = getattr(function, "__self__", None)
     if isinstance(owner, np.ufunc):
         return f"{name_of(owner)}.{function.__name__}"
-    module = getattr(function, "__module__", None) or "scipy.special"
+    if getattr(function, "__objclass__", None) is np.ndarray:
+        return f"ndarray.{function.__name__}"
+    module = getattr(function, "__module__", None) or "scipy.special"  # its ufuncs name no module
     public = ".".join(part for part in module.split(".") if not part.startswith("_"))
     return f"{public.replace('numpy', 'np')}.{function.__name__}".lstrip(".")
