@@ -9,7 +9,7 @@ import numpy as np
 
 from eqsat.api import optimize
 from eqsat.cli.files import read_bytes, write_output
-from eqsat.cli.options import add_options, parse_options
+from eqsat.cli.options import add_options, is_python_file, parse_options
 from eqsat.errors import ProgramError, unknown_name
 from eqsat.ir.types import NATIVE_DTYPES
 from eqsat_rules.authoring.rule_files import run_file
@@ -38,9 +38,9 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _target(name: str) -> Any:
     file, _, function = name.rpartition(":")
-    if name.endswith(".py"):
+    if is_python_file(name):
         raise ProgramError(f"name the function, as in {name}:FUNCTION")
-    if not file.endswith(".py"):
+    if not is_python_file(file):
         return read_bytes(name) if name == "-" else Path(name)
     functions = {key: value for key, value in run_file(file).items() if callable(value)}
     if function not in functions:

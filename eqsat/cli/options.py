@@ -46,19 +46,23 @@ def parse_options(arguments: argparse.Namespace) -> Options:
     )
 
 
+def is_python_file(name: str) -> bool:
+    return name.lower().endswith(".py")
+
+
 def _with_default(names: list[str] | None) -> list[str]:
-    if names is None or (names and all(name.endswith(".py") for name in names)):
+    if names is None or (names and all(map(is_python_file, names))):
         return [*Options().rules, *(names or ())]
     return names
 
 
 def load_rules(names: list[str]) -> tuple[Any, ...]:
     """The names, with the rules of each Python file in its place."""
-    if not any(name.endswith(".py") for name in names):
+    if not any(map(is_python_file, names)):
         return tuple(names)
     from eqsat_rules.authoring.rule_files import rules_in
 
-    return tuple(item for name in dict.fromkeys(names) for item in (rules_in(name) if name.endswith(".py") else [name]))
+    return tuple(item for name in dict.fromkeys(names) for item in (rules_in(name) if is_python_file(name) else [name]))
 
 
 def comma_separated(text: str) -> list[str]:

@@ -49,9 +49,9 @@ def test_verify_fails_with_the_counterexample(command, tmp_path):
 
 
 def test_a_file_with_a_byte_order_mark_and_crlf(command, tmp_path):
-    (tmp_path / "saved.py").write_bytes(RULES.replace("\n", "\r\n").encode("utf-8-sig"))
-    assert command("verify", "saved.py") == command("verify", "mine.py")
-    assert "-(-x) -> x" in command("rules", "saved.py")[1]
+    (tmp_path / "SAVED.PY").write_bytes(RULES.replace("\n", "\r\n").encode("utf-8-sig"))
+    assert command("verify", "SAVED.PY") == command("verify", "mine.py")
+    assert "-(-x) -> x" in command("rules", "SAVED.PY")[1]
 
 
 @pytest.mark.parametrize(
