@@ -247,10 +247,9 @@ class StablehloWriter(Writer):
         if body.source != ANY_ORDER or [TensorType(x.dtype, ()) for x in inputs] != [x.type for x in initial]:
             return self.expand_all(node, expansions.fold_as_loop(node))
         head = f"<{{dimensions = {i64_array(axes)}}}> ({self._scalar_region(body)})"
-        return self._several(node, "reduce", self.signed(*node.args), head)
+        return self._several(node, "reduce", self.signed(*node.args), head, list(map(tensor_type, types)))
 
-    def _several(self, node: Node, name: str, operands: Sequence[Value], detail: str) -> list[Value]:
-        types = [tensor_type(type_) for type_ in node.attr.results]
+    def _several(self, node: Node, name: str, operands: Sequence[Value], detail: str, types: list[str]) -> list[Value]:
         text = f'"stablehlo.{name}"({listed(operands)}) {detail}{dictionary(attributes_of(node))}'
         return self.block.op(f"{text} : {function_type(operands, types)}", types)
 
@@ -265,18 +264,18 @@ class StablehloWriter(Writer):
 
     def write_loop(self, node: Node) -> list[Value]:
         condition, body = node.attr.regions
-        types = [tensor_type(type_) for type_ in node.attr.results]
-        carried = self.signed(*node.args[: len(types)])
+        types = [tensor_type(type_, self.signless) for type_ in node.attr.results]
+        carried = [self.tensor(arg) for arg in node.args[: len(types)]]
         fixed = [self.value(arg) for arg in node.args[len(types) :]]
         regions = [self.region(condition, types, fixed, ["tensor<i1>"]), self.region(body, types, fixed, types)]
-        return self._several(node, "while", carried, f"({listed(regions)})")
+        return self._several(node, "while", carried, f"({listed(regions)})", types)
 
     def write_case(self, node: Node) -> list[Value]:
         selector, branches = node.args[0], node.attr.regions
         if selector.dtype != I32:
             narrow = build.cast(apply("clamp", -1, build.cast(selector, I64), len(branches)), I32)
             return self.expand_all(node, build.results(node.with_args([narrow, *node.args[1:]])))
-        types = [tensor_type(type_) for type_ in node.attr.results]
+        types = [tensor_type(type_, self.signless) for type_ in node.attr.results]
         captured = [self.value(arg) for arg in node.args[1:]]
         regions = [self.region(branch, (), captured, types) for branch in branches]
-        return self._several(node, "case", self.signed(selector), f"({listed(regions)})")
+        return self._several(node, "case", self.signed(selector), f"({listed(regions)})", types)

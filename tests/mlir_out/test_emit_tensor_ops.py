@@ -112,6 +112,7 @@ UNTIL = region(lambda i, x, n: pointwise("lt", i, n), K.type, X.type, K.type)
 BRANCHES = [region(lambda x: x, X.type), region(lambda x: pointwise("neg", x), X.type)]
 CONTROL = {
     "scan": build.scan("sub", X, 1),
+    "unsigned scan": build.scan("max", pointwise("not", BYTES), 0),
     "loop": build.results(build.loop(UNTIL, STEP, [splat(0, I32), X, K]))[1],
     "case": build.results(build.case(build.cast(K, I64), BRANCHES, [X]))[0],
 }

@@ -27,11 +27,11 @@ def module_text(source: Program | ModuleContents, writer: type[Writer], form: st
     module = _module_of(source) if isinstance(source, Program) else source
     style = Style(form)
     text = "\n".join(_module_lines(module, writer, style, 0))
-    if f"= {style.sign_cast} " in text and _STABLEHLO_OP.search(text):
+    if f"{style.sign_cast} %" in text and _STABLEHLO_OP.search(text):
         # IREE makes a module with StableHLO signless by itself. It then takes this cast only, and otherwise refuses it.
         style = replace(style, sign_cast="builtin.unrealized_conversion_cast")
         text = "\n".join(_module_lines(module, writer, style, 0))
-    return f"{text}\n{module.resources}"
+    return text + "\n" + module.resources * ("dense_resource<" in text)
 
 
 def _module_of(program: Program) -> ModuleContents:

@@ -154,13 +154,21 @@ class Writer(abc.ABC):
             tensor = self.convert(value, shaped((), element_name))
             value = self.block.pure(f"tensor.extract {tensor}[] : {tensor.type}", element_name)
         elif have.element != want.element:
-            own = shaped(have.shape, want.element) if have.is_tensor else want.element
-            name = self.style.sign_cast if have.is_tensor else "builtin.unrealized_conversion_cast"
-            name = "arith.index_cast" if "index" in (have.element, want.element) else name
-            value = self.block.undoing(f"{name} {value} : {value.type} to {own}", own, value)
+            value = self._cast_elements(value, want.element)
         else:
             value = self.cast_shape(value, type_)
         return self.convert(value, type_)
+
+    def _cast_elements(self, value: Value, element: str) -> Value:
+        have = spelled(value.type)
+        name, arrow, type_ = self.style.sign_cast, "to", shaped(have.shape, element) if have.is_tensor else element
+        if "index" in (have.element, element):
+            name = "arith.index_cast"
+        elif not have.is_tensor:
+            name = "builtin.unrealized_conversion_cast"
+        elif name == "tensor.bitcast" and all(extent == 1 for extent in have.shape):
+            name, arrow = "flow.tensor.bitcast", "->"  # IREE would move the other into a kernel, and fail on it there
+        return self.block.undoing(f"{name} {value} : {value.type} {arrow} {type_}", type_, value)
 
     def cast_shape(self, value: Value, type_: str) -> Value:
         return self.block.undoing(f"tensor.cast {value} : {value.type} to {type_}", type_, value)

@@ -178,6 +178,7 @@ LOWERINGS: dict[str, Lowering] = {
     **_named(_conversion(as_unsigned), "arith.extui", "arith.uitofp", "arith.index_castui", "index.castu"),
     **_named(_conversion(lambda x: x), "arith.trunci", "arith.extf", "arith.truncf", "arith.convertf", "arith.fptosi"),
     **_named(_same_bits, "arith.bitcast", "tensor.bitcast", "builtin.unrealized_conversion_cast"),
+    "flow.tensor.bitcast": lambda reader, op, x, *sizes: _same_bits(reader, op, x),
     "affine.apply": _affine("add"),
     "affine.max": _affine("max"),
     "affine.min": _affine("min"),

@@ -50,6 +50,14 @@ func.func @the_op_carries_the_sign(%a: tensor<5xui8>, %b: tensor<5xui8>) -> (ten
 
 // -----
 // opt: --rules pointwise
+// 1 of: arith.maxui
+func.func @unsigned_of_rank_0(%a: tensor<ui32>, %b: tensor<ui32>) -> tensor<ui32> {
+  %r = stablehlo.maximum %a, %b : tensor<ui32>
+  return %r : tensor<ui32>
+}
+
+// -----
+// opt: --rules pointwise
 // 2 of: tensor.dim
 // 1 of: attrs = {note = "kept", unit}
 func.func @dynamic(%a: tensor<?x?xf32>, %b: tensor<?x?xf32>) -> tensor<?x?xf32> {
