@@ -217,13 +217,19 @@ def trial_arrays(
     """Ordinary values show a wrong position or a wrong rounding; a few hard ones at a time show the rest."""
     style = {0: "whole", 2: "spread"}.get(trial) or choices.choice(("moderate", "moderate", "spread", "whole"))
     share = 0.0 if trial == 0 or trial % 4 == 2 else choices.choice((0.2, 0.5, 1.0, 1.0))
-    arrays = []
+    if trial % 8 == 6 and not over_reals:
+        style = choices.choice(("huge", "huge", "tiny"))
+    arrays: list[np.ndarray] = []
     for param in params:
         values = random_values(param.dtype, param.type.size, style, rng)
         if share:
             hard = edge_values(param.dtype, literals, over_reals)[: choices.choice((16, None))]
             few = hard[rng.integers(0, len(hard), choices.randint(1, 3))]
             values = np.where(rng.random(values.size) < share, few[rng.integers(0, len(few), values.size)], values)
+        if trial % 5 == 4 and arrays and (arrays[-1].dtype, arrays[-1].size) == (values.dtype, values.size):
+            twin = arrays[-1].reshape(-1)  # ties and cancellations between variables
+            twin = -twin if trial % 2 and kind(twin.dtype) != "b" else twin
+            values = np.where(rng.random(values.size) < 0.7, twin, values)
         arrays.append(values.reshape(param.shape))
     return arrays
 
@@ -238,7 +244,7 @@ def every_value(dtype: DType) -> np.ndarray:
 
 
 def random_values(dtype: DType, count: int, style: str, rng: np.random.Generator) -> np.ndarray:
-    """The styles are "whole" (small integers), "moderate", "spread" (over many magnitudes) and "any"."""
+    """The styles are "whole" (small integers), "moderate", "spread" (over many magnitudes), "huge", "tiny" and "any"."""
     if dtype == BOOL:
         return rng.random(count) < 0.5
     if kind(dtype) == "c":
@@ -250,5 +256,8 @@ def random_values(dtype: DType, count: int, style: str, rng: np.random.Generator
         if style == "whole" or kind(dtype) != "f":
             reach = 10 if style == "whole" else 100 if style == "moderate" else 1 << 20
             return rng.integers(-reach * (kind(dtype) != "u"), reach, count).astype(dtype)
+        if style in ("huge", "tiny"):
+            info = ml_dtypes.finfo(dtype)
+            return (rng.uniform(-1, 1, count) * float(info.max if style == "huge" else info.tiny)).astype(dtype)
         scale = 10 ** rng.uniform(-6, 3, count) if style == "spread" else 3
         return (rng.standard_normal(count) * scale).astype(dtype)
