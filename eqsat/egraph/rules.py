@@ -26,6 +26,7 @@ class TensorRule:
 
     `rewrite(node, graph)` sees each node whose op is in `ops`, and yields equal nodes. It builds them with `ir.build`
     over nodes of the graph. It is called again in later iterations only if the graph has changed near the node.
+    A scalar op in `ops`, such as "add", stands for the pointwise nodes that apply it.
     """
 
     name: str

@@ -13,6 +13,7 @@ from eqsat.egraph.snapshot import snapshot
 from eqsat.egraph.tensors import Tensors
 from eqsat.errors import EqsatError, UnsoundRuleError
 from eqsat.ir.nodes import Node, Program
+from eqsat.ir.scalar_ops import SCALAR_OPS
 from eqsat.limits import Limits
 from eqsat.report import Report, RuleActivity
 
@@ -103,12 +104,12 @@ class _Run:
             near[-depth] = near[-1] | near[depth]
         by_op = collections.defaultdict(list)
         for rule in rules:
-            for op in rule.ops:
+            for op in rule.ops.union(SCALAR_OPS) if "pointwise" in rule.ops else rule.ops:
                 by_op[op].append(rule)
         changed, start_size = False, len(tensors.named)
         for name, forms in tensors.classes.items():
             for form in forms:
-                for rule in by_op.get(form.op, ()):
+                for rule in by_op.get(form.attr if form.op == "pointwise" else form.op, ()):
                     if form not in near[rule.depth]:
                         continue
                     start, size = time.perf_counter(), len(tensors.named)
@@ -124,6 +125,8 @@ class _Run:
                         self.applied[rule.name].append((form, replacement))
                         if made != name:
                             self.database.add("union", name, made)
+                            if rule.terminates:
+                                tensors.foresee(name, made)
                             changed = True
                     activity.new_nodes += len(tensors.named) - size
                     activity.seconds += time.perf_counter() - start

@@ -66,6 +66,10 @@ class Tensors:
             self._names[node] = self._names[self._nodes[key]]
         return self.class_of(value)
 
+    def foresee(self, name: int, equal: int) -> None:
+        """Show a class a new form ahead of `refresh`, so that one iteration can carry a rewrite along a whole chain."""
+        self.classes[name] = [*self.classes[name], self.named[equal]]
+
     def _new_name(self, node: Node) -> int:
         self.canonical.append(len(self.named))
         self.named.append(node)

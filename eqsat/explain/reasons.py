@@ -147,7 +147,7 @@ class _Inquiry:
         misses: list[tuple[Miss, Node]] = []
         for _, terms in self.graphs():
             for form in (form for tensor in terms.tensors.values() for form in terms.forms(tensor)):
-                if form.op not in rule.ops:
+                if form.op not in rule.ops and not (form.op == "pointwise" and form.attr in rule.ops):
                     continue
                 if stop and next(iter(rule.rewrite(form, terms)), None) is not None:
                     return self.says("budget", f"it matches {_place(form)}, but {stop}")

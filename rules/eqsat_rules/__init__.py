@@ -7,7 +7,7 @@ from typing import Any
 from eqsat.egraph.rules import EgglogRule, Rule, TensorRule
 from eqsat.errors import ProgramError, unknown_name
 
-_MODULES = ("pointwise", "fold", "splat", "slice", "batch", "fuse")
+_MODULES = ("pointwise", "fold", "splat", "slice", "batch", "fuse", "algebra")
 
 
 class _Sets(Mapping[str, tuple[Rule, ...]]):

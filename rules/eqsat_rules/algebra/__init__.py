@@ -1,0 +1,5 @@
+"""`algebra`: identities between tensor ops, a file for each topic."""
+
+from eqsat_rules.algebra import contractions
+
+RULES = (*contractions.RULES,)
