@@ -3,14 +3,18 @@
 import contextlib
 import functools
 import hashlib
+import itertools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from eqsat.ir.nodes import Node
 from eqsat_codegen.machine import Machine
 from eqsat_codegen.native.launches import KERNEL_PARAMS
 from eqsat_codegen.native.llvm_text import Function, Module, Operand, i64
-from eqsat_codegen.native.loops import emit_nest
+from eqsat_codegen.native.loops import Setting, emit_nest
+from eqsat_codegen.native.prefetch import Prefetcher
 from eqsat_codegen.native.sequential import emit_sequential
+from eqsat_codegen.schedule.lookahead import Pace, Slab, lookahead
 from eqsat_codegen.schedule.nests import flattened
 from eqsat_codegen.schedule.pieces import Piece
 from eqsat_codegen.schedule.tasks import Call, Scratch, Task, within_task
@@ -42,12 +46,21 @@ def group_kernel(task: Task, machine: Machine) -> tuple[str, str]:
     return _named(fn.module)
 
 
+class _Variant(NamedTuple):
+    """All that a nest's code depends on."""
+
+    nest: Piece
+    fixed: int | None
+    in_place: bool
+    paces: tuple[Pace, ...]
+
+
 class _KernelWriter:
     def __init__(self, task: Task, module: Module) -> None:
         self.task = task
         self.fn = fn = Function(module, _UNNAMED, KERNEL_PARAMS)
-        self.nests: dict[tuple[Piece, int | None, bool], str] = {}
-        self.pointers = {
+        self.nests: dict[_Variant, str] = {}
+        self.pointers: dict[object, Operand] = {
             buffer: fn.let("ptr", f"load ptr, {fn.let('ptr', f'getelementptr ptr, {fn.params[0]}, i64 {buffer}')}")
             for buffer in sorted({buffer for call in task.calls for buffer in call.buffers if isinstance(buffer, int)})
         }
@@ -79,42 +92,73 @@ class _KernelWriter:
                 self._run(starts(row), height)
 
     def _run(self, starts: Sequence[Operand], tile: int) -> None:
-        for call in self.task.calls:
+        calls, machine = self.task.calls, self.fn.module.machine
+        placed = [
+            (flattened(piece, call.layouts[-1], call.layouts, fixed), fixed)
+            for call in calls
+            for piece, fixed in [within_task(call, tile)]
+        ]
+        nests = [(nest, choose_tiling(nest, machine, fixed)) for nest, fixed in placed]
+        busiest, slabs = lookahead(calls, nests, tile, machine)
+        for number, (call, (nest, fixed)) in enumerate(zip(calls, placed)):
+            ahead = slabs if number == busiest else []
+            variant = _Variant(nest, fixed, call.in_place, tuple(slab.pace for slab in ahead))
             with contextlib.ExitStack() as guards:
-                self._call(call, starts, tile, guards)
+                self._call(call, variant, starts, tile, [self._slab(slab, starts) for slab in ahead], guards)
 
-    def _call(self, call: Call, starts: Sequence[Operand], tile: int, guards: contextlib.ExitStack) -> None:
-        fn = self.fn
-        piece, fixed = within_task(call, tile)
-        outside, bounds = [], []
-        for position, (start, row) in enumerate(zip(starts, call.rows)):
-            before, after = (call.halo[0], tile + call.halo[1]) if position == len(starts) - 1 else (0, 1)
-            outside.append(self._plus(start, before - row.offset))
+    def _outside(self, call: Call, starts: Sequence[Operand]) -> list[Operand]:
+        """Where the task starts in each of the call's loops that follow an axis of the group."""
+        before = [*[0] * len(starts[1:]), call.halo[0]]
+        return [self._plus(start, by - row.offset) for start, by, row in zip(starts, before, call.rows)]
+
+    def _slab(self, slab: Slab, starts: Sequence[Operand]) -> Operand:
+        fn, call = self.fn, self.task.calls[slab.call]
+        outside, offset = self._outside(call, starts), i64(slab.start.offset)
+        for var, coefficient in slab.start.terms:
+            offset = fn.binary("add", offset, fn.binary("mul", outside[-1 - var.axis], i64(coefficient)))
+        element = f"[{call.layouts[slab.operand].type.dtype.itemsize} x i8]"
+        return fn.let("ptr", f"getelementptr {element}, {self.pointers[call.buffers[slab.operand]]}, {offset}")
+
+    def _call(
+        self,
+        call: Call,
+        variant: _Variant,
+        starts: Sequence[Operand],
+        tile: int,
+        slabs: list[Operand],
+        guards: contextlib.ExitStack,
+    ) -> None:
+        fn, outside, bounds = self.fn, self._outside(call, starts), []
+        for position, (start, row) in enumerate(zip(outside, call.rows)):
             if call.ragged[position]:
-                first = fn.call("i64", "llvm.smax.i64", outside[-1], i64(0))
-                end = fn.call(
-                    "i64", "llvm.smin.i64", self._plus(start, after - row.offset), i64(row.bounds[1] - row.offset + 1)
-                )
+                height = tile + call.halo[1] - call.halo[0] if position == len(starts) - 1 else 1
+                first = fn.call("i64", "llvm.smax.i64", start, i64(0))
+                end = fn.call("i64", "llvm.smin.i64", self._plus(start, height), i64(row.bounds[1] - row.offset + 1))
                 guards.enter_context(fn.when(fn.let("i1", f"icmp slt {first}, {end.name}")))
                 bounds = [first, end]
         pointers = [self._scratch(b, starts[-1]) if isinstance(b, Scratch) else self.pointers[b] for b in call.buffers]
-        nest = flattened(piece, call.layouts[-1], call.layouts, fixed)
-        if (key := (nest, fixed, call.in_place)) not in self.nests:
-            self.nests[key] = f"nest{len(self.nests)}"
-            self._define(*key, len(pointers), len(outside))
-        fn.call("void", self.nests[key], *pointers, *outside, *(bounds if fixed is not None else ()))
+        groups = [pointers, outside, [] if variant.fixed is None else bounds, slabs]
+        if variant not in self.nests:
+            self.nests[variant] = f"nest{len(self.nests)}"
+            self._define(variant, groups)
+        fn.call("void", self.nests[variant], *itertools.chain(*groups))
 
     def _scratch(self, buffer: Scratch, start: Operand) -> Operand:
         """Where row 0 would lie, so that a nest indexes scratch as it would the whole tensor."""
         skipped = self.fn.binary("mul", self._plus(start, buffer.first_row), i64(-buffer.row_bytes))
         return self.fn.let("ptr", f"getelementptr i8, {self.fn.params[3]}, {self._plus(skipped, buffer.offset)}")
 
-    def _define(self, nest: Piece, fixed: int | None, in_place: bool, pointers: int, axes: int) -> None:
-        module = self.fn.module
-        fn = Function(
-            module, self.nests[nest, fixed, in_place], ["ptr"] * pointers + ["i64"] * (axes + 2 * (fixed is not None))
+    def _define(self, variant: _Variant, groups: list[list[Operand]]) -> None:
+        module, (nest, fixed, in_place, paces) = self.fn.module, variant
+        fn = Function(module, self.nests[variant], [operand.type for group in groups for operand in group])
+        params = iter(fn.params)
+        pointers, outside, bounds, slabs = ([next(params) for _ in group] for group in groups)
+        setting = Setting(
+            pointers,
+            {-1 - k: value for k, value in enumerate(outside)},
+            {} if fixed is None else {fixed: (bounds[0], bounds[1])},
+            in_place,
+            [Prefetcher(fn, *pair) for pair in zip(slabs, paces)],
         )
-        outside = {-1 - k: value for k, value in enumerate(fn.params[pointers : pointers + axes])}
-        bounds = {} if fixed is None else {fixed: (fn.params[-2], fn.params[-1])}
-        emit_nest(fn, nest, choose_tiling(nest, module.machine, fixed), fn.params[:pointers], outside, bounds, in_place)
+        emit_nest(fn, nest, choose_tiling(nest, module.machine, fixed), setting)
         fn.finish(linkage="internal")

@@ -3,16 +3,19 @@
 import collections
 import math
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 from eqsat.ir.elements import Apply, Load, Scalar
 from eqsat.ir.index import Var
 from eqsat.ir.types import kind
 from eqsat_codegen.native.accumulators import Accumulator, State
 from eqsat_codegen.native.llvm_text import Function, Operand, i64
+from eqsat_codegen.native.prefetch import Prefetcher
 from eqsat_codegen.native.scalar import Value
 from eqsat_codegen.native.tiles import Nest, Span, Tile
+from eqsat_codegen.schedule.lookahead import busiest_reduction
 from eqsat_codegen.schedule.pieces import Over, Piece
-from eqsat_codegen.schedule.tiling import Tiling, overlaps
+from eqsat_codegen.schedule.tiling import Tiling, overlaps, summing_order
 
 States = list[State]
 Inner = Callable[[Tile, States], States]
@@ -23,28 +26,31 @@ _RUN, _RUN_OF_LARGE_TILE, _LARGE_TILE = 64, 512, 10
 _INDEPENDENT_SUMS = 8  # enough to hide the latency of an addition
 
 
-def emit_nest(
-    fn: Function,
-    piece: Piece,
-    tiling: Tiling,
-    pointers: Sequence[Operand],
-    outside: Mapping[int, Operand],
-    bounds: Mapping[int, tuple[Operand, Operand]],
-    in_place: bool,
-) -> None:
-    """`outside` sets the negative axes, and `bounds` is a loop's run-time range. The target is the last pointer."""
-    nest = Nest(fn, piece, tiling, pointers)
-    writer = _Writer(nest, bounds, in_place)
-    tile = Tile(nest, {axis: Span(value, 1) for axis, value in outside.items()}, {})
+class Setting(NamedTuple):
+    pointers: Sequence[Operand]  # the operands, then the target
+    outside: Mapping[int, Operand]  # the variables of the negative axes
+    bounds: Mapping[int, tuple[Operand, Operand]]  # the range of a loop that has it only at run time
+    in_place: bool
+    prefetchers: Sequence[Prefetcher]
+
+
+def emit_nest(fn: Function, piece: Piece, tiling: Tiling, setting: Setting) -> None:
+    nest = Nest(fn, piece, tiling, setting.pointers)
+    writer = _Writer(nest, setting)
+    tile = Tile(nest, {axis: Span(value, 1) for axis, value in setting.outside.items()}, {})
     writer.evaluate(tile, None)
     writer.outputs(tile, tiling.order)
 
 
 class _Writer:
-    def __init__(self, nest: Nest, bounds: Mapping[int, tuple[Operand, Operand]], in_place: bool) -> None:
-        self.nest, self.fn, self.bounds, self.in_place = nest, nest.fn, bounds, in_place
+    def __init__(self, nest: Nest, setting: Setting) -> None:
+        self.nest, self.fn, self.bounds, self.in_place = nest, nest.fn, setting.bounds, setting.in_place
+        self.prefetchers = {busiest_reduction(nest.piece): setting.prefetchers}
         body = nest.body
-        loops = [*nest.tiling.order, *(var for step in reversed(body) if type(step) is Over for var in step.loops)]
+        loops = [
+            *nest.tiling.order,
+            *(var for step in reversed(body) if type(step) is Over for var in summing_order(step, nest.tiling)),
+        ]
         depth = {var.axis: k for k, var in enumerate(loops)}
         homes = [max(axes & depth.keys(), key=depth.__getitem__, default=None) for axes in nest.varies]
         users = collections.defaultdict(list)
@@ -88,6 +94,7 @@ class _Writer:
 
     def outputs(self, tile: Tile, loops: Sequence[Var]) -> None:
         if not loops:
+            self._prefetch(None)
             tile.store()
             return
         (axis, extent), tiling = loops[0], self.nest.tiling
@@ -108,6 +115,10 @@ class _Writer:
             self.fn.loop(i64(0), i64(extent), step, overlapping)
         else:
             self._sweep(tile, loops[0], [], inner)
+
+    def _prefetch(self, reduction: int | None) -> None:
+        for prefetcher in self.prefetchers.get(reduction, ()):
+            prefetcher.advance()
 
     def _least(self, first: Operand, second: Operand) -> Operand:
         return self.fn.call("i64", "llvm.smin.i64", first, second)
@@ -161,7 +172,7 @@ class _Writer:
 
     def _reduce(self, tile: Tile, number: int) -> None:
         nest, step, tiling = self.nest, self.nest.body[number], self.nest.tiling
-        loops: tuple[Var, ...] = step.loops
+        loops = summing_order(step, tiling)
         along = next((var.axis for var in loops if var.axis in tiling.vector), None)
         lanes = tile.lanes(nest.varies[number]) if along is None else tiling.lanes
         term = step.args[0]
@@ -188,6 +199,7 @@ class _Writer:
                 return self._sweep(
                     tile, loops[level], states, lambda t, s: descend(level + 1, t, s), runs[level], accumulator
                 )
+            self._prefetch(number)
             states = list(states)
             for k, offsets in enumerate(tile.points(unrolled)):
                 active = lanes if along is None else tile.active(along, offsets)

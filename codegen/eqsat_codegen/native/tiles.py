@@ -33,7 +33,9 @@ class Nest:
     def __init__(self, fn: Function, piece: Piece, tiling: Tiling, pointers: Sequence[Operand]) -> None:
         self.fn, self.piece, self.body, self.tiling, self.pointers = fn, piece, piece.body, tiling, pointers
         self.varies = dependencies(piece.body)
-        self.tiled = [tuple(sorted(axes & tiling.steps.keys())) for axes in self.varies]
+        # The vector axis goes fastest: its few vectors stay in registers while each broadcast is used and dropped.
+        order = sorted(tiling.steps, key=lambda axis: (axis in tiling.vector, axis))
+        self.tiled = [tuple(axis for axis in order if axis in axes) for axes in self.varies]
         self.neighbours: dict[Hashable, list[int]] = {}  # the constant offsets of loads that differ in nothing else
         for step in piece.body:
             if type(step) is Load:

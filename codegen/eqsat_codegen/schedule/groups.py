@@ -105,7 +105,7 @@ def _with_common_rows(stage: Stage, machine: Machine) -> list[Stage]:
 class _Forming:
     def __init__(self, stage: Stage, machine: Machine) -> None:
         self.machine = machine
-        leader, self.ranges = as_leader(stage)
+        leader, self.ranges = as_leader(stage, machine.cache_bytes[1] // 2)
         self.members = [leader]
         self.seconds = stage_seconds(stage, machine)
         self.panel = len(stage.parts) == 1 and bool(stage.parts[0].panel)
@@ -152,6 +152,13 @@ class _Forming:
             depths = {
                 depth for depth in depths if self.is_balanced(depth, members) and self._fits(depth, members, budget)
             }
+        # Operands that every task sweeps stay in L2 from one task to the next only if they fit there together.
+        depths = {
+            d
+            for d in depths
+            if not member.reread_bytes(d)
+            or sum(m.reread_bytes(d) for m in members) <= self.machine.cache_bytes[1] * 0.6
+        }
         if depths:
             self.members, self.depths, self.seconds = members, depths, seconds
         return bool(depths)
@@ -178,6 +185,8 @@ class _Forming:
         )
         tasks = max(min(machine.threads * _TASKS_PER_THREAD, self.seconds / machine.wake_seconds), machine.threads)
         wanted = rows * math.prod(outer) / max(tasks, self.seconds / _LONGEST_TASK_SECONDS)
+        if sweeps:  # a slab that is small enough to prefetch
+            row_bytes = max(row_bytes, *(member.swept_bytes(depth) for member in members))
         if row_bytes:
             wanted = min(wanted, budget / row_bytes)
         if halo:

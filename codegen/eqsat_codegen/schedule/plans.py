@@ -4,7 +4,7 @@ import functools
 import math
 from typing import NamedTuple
 
-from eqsat.ir.elements import Body, Load
+from eqsat.ir.elements import Apply, Body, Load
 from eqsat.ir.index import Index, Var, combine, variable
 from eqsat.ir.maps import IndexMap
 from eqsat.ir.scalar_ops import ARG_REDUCTIONS
@@ -12,10 +12,12 @@ from eqsat.ir.types import TensorType, row_major
 from eqsat_codegen.machine import Machine
 from eqsat_codegen.schedule.nests import Layout, dense, flattened
 from eqsat_codegen.schedule.pieces import Over, Piece, dependencies, pruned, split_into_pieces
-from eqsat_codegen.schedule.tiling import Tiling, choose_tiling
+from eqsat_codegen.schedule.tiling import Tiling, choose_tiling, summing_order
 
 _PARTIAL_SUMS = 32  # the parts that a reduction is cut into for the threads' sake, however many threads there are
 _PARTIAL_SLOTS = 1e8  # and more parts where they would take longer than this, so that an interrupt is seen
+_PANEL_VECTORS = 4  # the width of the widest register tile
+_LONGEST_CHAIN = 48
 _STREAMS = 16  # rows that the prefetchers can follow at once
 
 
@@ -26,7 +28,7 @@ class Part(NamedTuple):
     steps: tuple[tuple[int, int], ...]  # its tile
     slots: float
     panel: tuple[int, ...]  # the loops that pick one panel of a large packed operand
-    costly: frozenset[int]  # the loops not to cut into tasks, since each task would sweep an operand that outgrows L2
+    rereads: dict[int, int]  # for each loop, the bytes that every task sweeps again if the tasks are cut along it
     merged: frozenset[int]  # the loops that run as one with the next
 
 
@@ -73,9 +75,9 @@ class _Planner:
             piece, panel = self._packed(piece, nest, tiling)
             tiling = choose_tiling(flattened(piece, self.layouts[target], self.layouts), self.machine)
         merged = frozenset(dict(piece.loops).keys() - dict(nest.loops).keys())
-        return Part(piece, tuple(tiling.steps.items()), tiling.slots, panel, self._costly(piece), merged)
+        return Part(piece, tuple(tiling.steps.items()), tiling.slots, panel, self._rereads(piece), merged)
 
-    def _costly(self, piece: Piece) -> frozenset[int]:
+    def _rereads(self, piece: Piece) -> dict[int, int]:
         extents, swept = dict(piece.all_loops), dict.fromkeys(dict(piece.loops), 0)
         if len(extents) > len(swept):
             for step, varies in zip(piece.body, dependencies(piece.body)):
@@ -83,8 +85,7 @@ class _Planner:
                     size = min(math.prod(extents[a] for a in varies), self.layouts[step.operand].type.size)
                     for axis in swept.keys() - varies:
                         swept[axis] += size * step.dtype.itemsize
-        limit = max(self.machine.cache_bytes[1] // 2, 2 * min(swept.values(), default=0))
-        return frozenset(axis for axis, nbytes in swept.items() if nbytes > limit)
+        return swept
 
     def _temporary(self, layout: Layout) -> int:
         self.layouts.append(layout)
@@ -92,8 +93,8 @@ class _Planner:
 
     def _packed(self, piece: Piece, nest: Piece, tiling: Tiling) -> tuple[Piece, tuple[int, ...]]:
         varies, body = dependencies(piece.body), list(piece.body)
-        order = [var for var in piece.loops if var not in nest.loops and var.axis not in dict(nest.loops)]
-        order += [var for var in piece.all_loops if var not in order]
+        summed = (var for step in body if type(step) is Over for var in summing_order(step, tiling))
+        order = [*piece.loops, *summed]
         panel: tuple[int, ...] = ()
         for number in tiling.packed:
             load = body[number]
@@ -130,14 +131,19 @@ class _Planner:
         length = math.prod(_extents(step.loops))
         outer = step.loops[0]
         block = min(max(self._block(nest, tiling, length) * outer.extent // length, 1), outer.extent)
-        if block == outer.extent:
-            return None
         outputs = tuple(var for var in piece.loops if var.axis in varies[number])
+        at = tuple(variable(*var) for var in outputs)
+        reduction = Piece(outputs, at, pruned(piece.body, number))
+        if block == outer.extent:
+            # A packed panel should stay in L2 beside the other operand's rows.
+            panels = round(length * _PANEL_VECTORS * self.machine.vector_bytes / (self.machine.cache_bytes[1] / 4))
+            count = min(panels, outer.extent, _LONGEST_CHAIN)
+            if count < 2 or not tiling.packed or tiling.vector.isdisjoint(dict(nest.loops)):
+                return None
+            return _with_step_replaced(piece, number, self._chained(reduction, -(-outer.extent // count)))
         whole, rest = divmod(outer.extent, block)
         blocks = Var(1 + max(var.axis for var in piece.all_loops), whole)
-        at = tuple(variable(*var) for var in outputs)
         partial = self._temporary(dense(TensorType(step.dtype, (whole + bool(rest), *_extents(outputs)))))
-        reduction = Piece(outputs, at, pruned(piece.body, number))
 
         def cut(first: Index, size: int, row: Index, loops: tuple[Var, ...]) -> Piece:
             index = combine([(first, block), (variable(outer.axis, size), 1)])
@@ -149,16 +155,30 @@ class _Planner:
         if rest:
             self.add(partial, (cut(Index(whole), rest, Index(whole), ()),), may_split=False)
         every = Var(blocks.axis, whole + bool(rest))
-        total = (Load(step.dtype, partial, (variable(*every), *at)), Over(step.dtype, step.op, (every,), (number,)))
-        later = (s._replace(args=tuple(arg + (arg >= number) for arg in s.args)) for s in piece.body[number + 1 :])
-        body = (*piece.body[:number], *total, *later)
-        return piece._replace(body=pruned(body, len(body) - 1))
+        total = (Load(step.dtype, partial, (variable(*every), *at)), Over(step.dtype, step.op, (every,), (0,)))
+        return _with_step_replaced(piece, number, total)
+
+    def _chained(self, reduction: Piece, block: int) -> Body:
+        """Each block but the last is a stage that adds to the result of the one before. Returns the last's body."""
+        step = reduction.body[-1]
+        axis, extent = step.loops[0]
+        body: Body = ()
+        for start in range(0, extent, block):
+            size = min(block, extent - start)
+            own = reduction.substituted({axis: (variable(axis, size).shifted(start), (Var(axis, size),))}).body
+            if body:
+                so_far = self._temporary(dense(TensorType(step.dtype, _extents(reduction.loops))))
+                self.add(so_far, (reduction._replace(body=body),), may_split=False)
+                own += (Load(step.dtype, so_far, reduction.store), Apply(step.dtype, step.op, (len(own), len(own) - 1)))
+            body = own
+        return body
 
     def _block(self, nest: Piece, tiling: Tiling, length: int) -> int:
         """How many terms of a reduction of `length` one partial result should cover."""
         machine = self.machine
         tiles = math.prod(-(-var.extent // tiling.steps.get(var.axis, 1)) for var in nest.loops)
-        if tiles < 8 and length >= 16 * _PARTIAL_SUMS and tiling.slots > 2 * machine.wake_seconds * machine.vector_rate:
+        narrow = tiles < 8 or (tiling.packed and nest.points <= min(length, 1 << 14))
+        if narrow and length >= 16 * _PARTIAL_SUMS and tiling.slots > 2 * machine.wake_seconds * machine.vector_rate:
             block = max(length // max(_PARTIAL_SUMS, int(tiling.slots / _PARTIAL_SLOTS)), 1)
             return -(-block // 64) * 64 if block > 64 else block
         across = [var for var in nest.loops if var.axis in tiling.vector]
@@ -166,12 +186,8 @@ class _Planner:
             return length
         (axis, extent), own = across[0], {var.axis for var in nest.loops}
         for number, (step, varies) in enumerate(zip(nest.body, dependencies(nest.body))):
-            if type(step) is Load and axis in varies and not varies <= own:
-                row = tiling.steps[axis] * step.dtype.itemsize
-                if number in tiling.packed:
-                    if row * length > machine.cache_bytes[1]:
-                        return -(-length // -(-2 * row * length // machine.cache_bytes[1]))
-                elif (
+            if type(step) is Load and axis in varies and not varies <= own and number not in tiling.packed:
+                if (
                     step.indices[0].stride(axis) == 1
                     and all(
                         abs(step.indices[0].stride(a) or 0) >= extent > 2 * tiling.steps[axis] for a in varies - own
@@ -182,6 +198,15 @@ class _Planner:
                 ):
                     return _STREAMS
         return length
+
+
+def _with_step_replaced(piece: Piece, number: int, replacement: Body) -> Piece:
+    """The replacement may use the loops of the step that it replaces."""
+    grown = len(replacement) - 1
+    inserted = (step._replace(args=tuple(arg + number for arg in step.args)) for step in replacement)
+    later = (s._replace(args=tuple(arg + grown * (arg >= number) for arg in s.args)) for s in piece.body[number + 1 :])
+    body = (*piece.body[:number], *inserted, *later)
+    return piece._replace(body=pruned(body, len(body) - 1))
 
 
 def _extents(loops: list[Var] | tuple[Var, ...]) -> tuple[int, ...]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from eqsat.ir.elements import Load, Lookup
 from eqsat.ir.index import Index, Var, combine, variable
 from eqsat_codegen.schedule.memory import Stage
+from eqsat_codegen.schedule.pieces import dependencies
 from eqsat_codegen.schedule.plans import Part
 
 Range = tuple[int, int]  # the first and the last, inclusive
@@ -37,6 +38,28 @@ class Member:
     def granule(self, axis: int) -> int:
         """The height of its register tile along a group axis."""
         return max(dict(part.steps).get(loop_of(rows[axis]), 1) for part, rows in self.main_parts())  # type: ignore[arg-type]
+
+    def reread_bytes(self, depth: int) -> int:
+        """What each task reads just as the others do."""
+        return max(part.rereads.get(loop_of(rows[depth - 1]), 0) for part, rows in self.main_parts())  # type: ignore[arg-type]
+
+    def swept_bytes(self, depth: int) -> int:
+        """The most that one load reads for one row."""
+        found = 0
+        for part, rows in self.main_parts():
+            extents, fixed = dict(part.piece.all_loops), set(map(loop_of, rows[:depth]))
+            for step, varies in zip(part.piece.body, dependencies(part.piece.body)):
+                if type(step) is Load and loop_of(rows[depth - 1]) in varies:
+                    size = math.prod(extents[axis] for axis in varies - fixed) * step.dtype.itemsize
+                    found = max(
+                        found,
+                        min(
+                            size,
+                            self.stage.buffers[step.operand].storage.nbytes
+                            // extents[rows[depth - 1].terms[0][0].axis],
+                        ),
+                    )
+        return found
 
     def is_ragged(self, row: Index, axis: int, ranges: Sequence[Range]) -> bool:
         low, high = row.bounds
@@ -74,7 +97,7 @@ def _is_row(part: Part, axis: int) -> bool:
     return not index.terms or (index.shifted(-index.offset).var is not None and loop_of(index) != part.piece.unrolled)
 
 
-def as_leader(stage: Stage) -> tuple[Member, list[Range]]:
+def as_leader(stage: Stage, cache_bytes: int) -> tuple[Member, list[Range]]:
     """The last stage of a group sets its axes: loops outside its register tile first, then the tile's outermost."""
     if len(stage.parts) == 1:
         (part,) = stage.parts
@@ -84,7 +107,8 @@ def as_leader(stage: Stage) -> tuple[Member, list[Range]]:
         if part.panel:
             loops = [var for axis in part.panel for var in loops if var.axis == axis]
         else:
-            loops.sort(key=lambda var: (var.axis in part.costly, var.axis in dict(part.steps)))
+            bearable = max(cache_bytes, 2 * min(part.rereads.values(), default=0))
+            loops.sort(key=lambda var: (part.rereads[var.axis] > bearable, var.axis in dict(part.steps)))
         rows = [tuple(variable(*var) for var in loops)]
     else:
         rows = [() for _ in stage.parts]
@@ -112,8 +136,6 @@ def as_feeder(stage: Stage, readers: Sequence[Member], ranges: Sequence[Range], 
     for position in range(depth):
         for axis, extent in enumerate(target.layout.type.shape):
             if axis in axes or not all(_is_row(part, axis) for part in stage.parts):
-                continue
-            if any(loop_of(part.piece.store[axis]) in part.costly for part in stage.parts):
                 continue
             halo = _halo(reads, position, axis)
             if halo is not None and (private or (halo == (0, 0) and ranges[position] == (0, extent - 1))):

@@ -36,6 +36,15 @@ def overlaps(extent: int, step: int, lanes: int) -> bool:
     return step <= lanes or -extent % step <= extent // 12
 
 
+def summing_order(reduction: Over, tiling: Tiling) -> tuple[Var, ...]:
+    """A reduction's loops, outermost first. A short loop of scalars does not go innermost, where it would cost most."""
+    loops = reduction.loops
+    if len(loops) < 2 or reduction.op in ARG_REDUCTIONS or loops[-1].axis in tiling.steps or loops[-1].extent >= 16:
+        return loops
+    longest = max(loops, key=lambda var: var.extent)
+    return (*(var for var in loops if var != longest), longest)
+
+
 def width(dtype: DType) -> int:
     """The bytes of one lane in a register."""
     return 4 if dtype in HALVES else real_dtype(dtype).itemsize
@@ -193,11 +202,16 @@ class _Study:
             yield self._tiling((axis,), lanes, short | {axis: count * lanes})
         for other in self._sharers(axis):
             for count in range(1, min(vectors, 4) + 1):
-                most = min((points - self.inner_steps + 2) // count - 1, 14, other.extent)
+                most = min((points - self.inner_steps + 2) // count - 1, self._tallest(other), other.extent)
                 evened = -(-other.extent // -(-other.extent // most)) if most > 0 else 0
                 for height in {most, evened, most - 1, most - 2}:
                     if height > 1:
                         yield self._tiling((axis,), lanes, {axis: count * lanes, other.axis: height})
+
+    def _tallest(self, var: Var) -> int:
+        """Rows that lie a large power of two apart share one set of L1, which has few ways."""
+        apart = [(a.strides.get(var.axis) or 1) * a.dtype.itemsize for a in self.accesses if not a.varies <= self.own]
+        return 8 if any(distance % 2048 == 0 for distance in apart) else 14
 
     def _along(self, short: dict[int, int]) -> Iterator[Tiling]:
         """The lanes share one output's reduction."""
@@ -223,9 +237,11 @@ class _Study:
             step, unit = steps.get(axis, 1), lanes if axis in vector else 1
             trips[axis] = -(-extent // step)
             repeated = axis in self.own and overlaps(extent, step, unit)
-            visits[axis] = trips[axis] * -(-step // unit) if repeated else -(-extent // unit)
+            padded, exact = trips[axis] * -(-step // unit), -(-extent // unit)
+            # A tail is a worse tile, and more code.
+            visits[axis] = padded if repeated else (padded + exact) / 2 if axis in self.own else exact
 
-        def count(varies: frozenset[int], scope: frozenset[int]) -> int:
+        def count(varies: frozenset[int], scope: frozenset[int]) -> float:
             return math.prod(visits[axis] if axis in varies else trips[axis] for axis in scope)
 
         def registers(varies: frozenset[int], lane_bytes: int) -> float:
@@ -273,7 +289,7 @@ class _Study:
         if access.varies <= self.own:
             return 2.0 if access.number < 0 else 1.3
         sweep = math.prod(tiling.steps.get(a, 1) if a in self.own else self.extents[a] for a in access.varies)
-        return 2.5 if 2 * sweep * access.dtype.itemsize <= self.machine.cache_bytes[1] else 4.0
+        return 2.5 if self.may_pack or 2 * sweep * access.dtype.itemsize <= self.machine.cache_bytes[1] else 4.0
 
     def _access_slots(self, access: _Access, tiling: Tiling) -> tuple[float, float]:
         """The memory instructions and the shuffles for one vector."""
