@@ -7,7 +7,7 @@ from eqsat_codegen.machine import Machine
 from eqsat_codegen.native.kernels import group_kernel, sequential_kernel
 from eqsat_codegen.native.launches import Argument, Launch, NativeProgram, Pointer
 from eqsat_codegen.schedule.arena import pack
-from eqsat_codegen.schedule.groups import group_stages
+from eqsat_codegen.schedule.grouping import group_stages
 from eqsat_codegen.schedule.memory import Buffer, Storage, place
 from eqsat_codegen.schedule.tasks import describe
 

@@ -1,18 +1,14 @@
-"""Groups stages that can share a loop over tasks, so that what one hands to the next stays in cache."""
+"""A group: stages that share a loop over tasks, so that what one hands to the next stays in cache."""
 
 from __future__ import annotations
 
-import collections
-import dataclasses
-import heapq
 import math
 from dataclasses import dataclass
 
 from eqsat_codegen.machine import Machine
-from eqsat_codegen.schedule.memory import Stage, Storage
-from eqsat_codegen.schedule.rows import Member, Range, as_feeder, as_leader
+from eqsat_codegen.schedule.memory import Stage
+from eqsat_codegen.schedule.rows import Member, Range, as_leader
 
-_MOST_MEMBERS = 16
 _TASKS_PER_THREAD = 8
 _LONGEST_TASK_SECONDS = 0.01  # an interrupt is seen between tasks
 
@@ -48,61 +44,9 @@ def stage_seconds(stage: Stage, machine: Machine) -> float:
     return max(slots / machine.vector_rate, moved / machine.bandwidth[1 + (moved > machine.cache_bytes[1])])
 
 
-def group_stages(stages: list[Stage], machine: Machine) -> list[Group]:
-    """From the end backwards, each stage that is left leads a group, which takes in the stages that feed it."""
-    stages = [single for stage in stages for single in _with_common_rows(stage, machine)]
-    writers: dict[Storage, list[int]] = collections.defaultdict(list)
-    readers: dict[Storage, list[int]] = collections.defaultdict(list)
-    overwritten_by: list[list[int]] = [[] for _ in stages]
-    since_written: dict[Storage, list[int]] = collections.defaultdict(list)
-    for number, stage in enumerate(stages):
-        for storage in {buffer.storage for buffer in stage.reads}:
-            readers[storage].append(number)
-            since_written[storage].append(number)
-        for storage in {buffer.storage for buffer in stage.targets}:
-            writers[storage].append(number)
-            for reader in since_written.pop(storage, ()):
-                overwritten_by[reader].append(number)
-    placed: set[int] = set()
-    groups = []
-    for last in reversed(range(len(stages))):
-        if last in placed:
-            continue
-        forming = _Forming(stages[last], machine)
-        members = {last: forming.members[0]}
-        candidates: list[int] = []
-        newest: int | None = last
-        while newest is not None and forming.depths and len(members) < _MOST_MEMBERS:
-            for buffer in stages[newest].reads:
-                if len(writers[buffer.storage]) == 1 and buffer.storage.space != "argument":
-                    heapq.heappush(candidates, -writers[buffer.storage][0])
-            newest = None
-            while candidates and newest is None:
-                number = -heapq.heappop(candidates)
-                if number in members or number in placed or stages[number].sequential:
-                    continue
-                storage = stages[number].targets[0].storage
-                inside = [members[reader] for reader in readers[storage] if reader in members]
-                later = [reader for reader in readers[storage] if reader not in members]
-                if placed.issuperset(later + overwritten_by[number]):
-                    member = as_feeder(stages[number], inside, forming.ranges, storage.space == "arena" and not later)
-                    if forming.admit(member):
-                        members[number], newest = member, number
-        placed.update(members)
-        groups.append(forming.finish([members[number] for number in sorted(members)]))
-    return groups[::-1]
+class Forming:
+    """A group that is taking in members, and the depths at which all of them can still run."""
 
-
-def _with_common_rows(stage: Stage, machine: Machine) -> list[Stage]:
-    """The stage, or each of its parts as a stage where they cannot be cut into tasks together."""
-    if len(stage.parts) > 1 and stage_seconds(stage, machine) > machine.wake_seconds:
-        forming = _Forming(stage, machine)
-        if any(part.panel for part in stage.parts) or not any(map(forming.is_balanced, forming.depths)):
-            return [dataclasses.replace(stage, parts=(part,)) for part in stage.parts]
-    return [stage]
-
-
-class _Forming:
     def __init__(self, stage: Stage, machine: Machine) -> None:
         self.machine = machine
         leader, self.ranges = as_leader(stage, machine.cache_bytes[1] // 2)
@@ -122,7 +66,8 @@ class _Forming:
             sizes.append(members[0].stage.targets[0].layout.type.nbytes / math.prod(_extents(self.ranges[:depth])))
         for member in members[1:]:
             type_ = member.stage.targets[0].layout.type
-            sizes.append(type_.nbytes / math.prod(type_.shape[axis] for axis in member.axes[:depth]))
+            rows = math.prod(type_.shape[axis] for axis in member.axes[:depth])
+            sizes.append(type_.nbytes / rows if member.axes else member.swept_bytes(depth) / 3)
         return sum(sorted(sizes)[-3:])
 
     def _halo(self, depth: int, members: list[Member]) -> int:

@@ -180,23 +180,26 @@ class _Planner:
         narrow = tiles < 8 or (tiling.packed and nest.points <= min(length, 1 << 14))
         if narrow and length >= 16 * _PARTIAL_SUMS and tiling.slots > 2 * machine.wake_seconds * machine.vector_rate:
             block = max(length // max(_PARTIAL_SUMS, int(tiling.slots / _PARTIAL_SLOTS)), 1)
+            if not tiling.packed:  # a block that stays in L2 can serve several reductions
+                block = min(block, max(machine.cache_bytes[1] // 64 // nest.points, 256))
             return -(-block // 64) * 64 if block > 64 else block
         across = [var for var in nest.loops if var.axis in tiling.vector]
         if not across:
             return length
         (axis, extent), own = across[0], {var.axis for var in nest.loops}
         for number, (step, varies) in enumerate(zip(nest.body, dependencies(nest.body))):
-            if type(step) is Load and axis in varies and not varies <= own and number not in tiling.packed:
-                if (
-                    step.indices[0].stride(axis) == 1
-                    and all(
-                        abs(step.indices[0].stride(a) or 0) >= extent > 2 * tiling.steps[axis] for a in varies - own
-                    )
-                    and extent * length * step.dtype.itemsize > machine.cache_bytes[1]
-                    and length >= 4 * _STREAMS
-                    and math.prod(var.extent for var in nest.loops if var.axis not in varies) < 8
-                ):
-                    return _STREAMS
+            if (
+                type(step) is Load
+                and axis in varies
+                and not varies <= own
+                and number not in tiling.packed
+                and step.indices[0].stride(axis) == 1
+                and all(abs(step.indices[0].stride(a) or 0) >= extent > 2 * tiling.steps[axis] for a in varies - own)
+                and extent * length * step.dtype.itemsize > machine.cache_bytes[1]
+                and length >= 4 * _STREAMS
+                and math.prod(var.extent for var in nest.loops if var.axis not in varies) < 8
+            ):
+                return _STREAMS
         return length
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -117,6 +118,13 @@ def as_leader(stage: Stage, cache_bytes: int) -> tuple[Member, list[Range]]:
                 rows = [(*known, row) for known, row in zip(rows, column)]
     ranges = [(min(row.bounds[0] for row in column), max(row.bounds[1] for row in column)) for column in zip(*rows)]
     return Member(stage, rows, ((0, 0),) * len(ranges)), ranges
+
+
+def as_sibling(stage: Stage, ranges: Sequence[Range], cache_bytes: int) -> Member:
+    """A stage that owes nothing to the group, and is cut into tasks along as many of its axes as are alike."""
+    member, own = as_leader(stage, cache_bytes)
+    alike = list(itertools.takewhile(lambda pair: pair[0] == pair[1], zip(own, ranges)))
+    return Member(stage, member.rows, member.halos[: len(alike)])
 
 
 def as_feeder(stage: Stage, readers: Sequence[Member], ranges: Sequence[Range], private: bool) -> Member:
