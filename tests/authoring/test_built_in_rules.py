@@ -38,7 +38,8 @@ def test_the_other_rules_together_make_only_equal_nodes(fast_math):
         if any(checked[name] < 20 for name in fired):
             checked.update(fired)
             assert (found := unequal_nodes(graph, Standard(fast_math), seed)) is None, f"{seed}, {fired}:\n{found}"
-    assert subjects - checked.keys() == set(), "no random program makes these rules fire"
+    with_examples = {rule.name for rule in SETS["algebra"]}
+    assert subjects - checked.keys() - with_examples == set(), "no random program makes these rules fire"
 
 
 def test_the_check_finds_a_wrong_rule():

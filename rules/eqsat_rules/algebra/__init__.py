@@ -1,5 +1,5 @@
 """`algebra`: identities between tensor ops, a file for each topic."""
 
-from eqsat_rules.algebra import contractions
+from eqsat_rules.algebra import arithmetic, constants, contractions, functions, joins, logic
 
-RULES = (*contractions.RULES,)
+RULES = tuple(rule for topic in (constants, arithmetic, logic, functions, joins, contractions) for rule in topic.RULES)

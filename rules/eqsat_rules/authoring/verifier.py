@@ -37,8 +37,11 @@ def verify(given: Any, /, *, seed: int = 0, on: Iterable[Any] | None = None) -> 
     (subject,) = resolve([rule(given) if inspect.isfunction(given) else given])
     if isinstance(subject, PatternRule):
         return subject.verify(seed)
+    from eqsat_rules.algebra import examples
     from eqsat_rules.authoring.random_programs import random_program
 
+    if on is None and (own := list(examples.programs(subject.name)) if is_built_in(subject) else None):
+        return _verify_on(subject, own, seed, enough=len(own))
     programs = (random_program(seed * _PROGRAMS + k) for k in range(_PROGRAMS))
     return _verify_on(subject, programs if on is None else [optimized.current().source for optimized in on], seed)
 
@@ -66,7 +69,7 @@ def _is_small(program: Program) -> bool:
     return is_plain and len(nodes) <= _SMALL_OPS and sum(node.type.size for node in nodes) <= _SMALL_ELEMENTS
 
 
-def _verify_on(subject: Rule, programs: Iterable[Program], seed: int = 0) -> Verdict:
+def _verify_on(subject: Rule, programs: Iterable[Program], seed: int = 0, enough: int = _ENOUGH_FIRINGS) -> Verdict:
     """Saturate programs until the rule has fired in enough of them, and check every node that results."""
     from eqsat_rules.authoring.comparison import Standard
     from eqsat_rules.authoring.graph_check import unequal_nodes
@@ -81,6 +84,6 @@ def _verify_on(subject: Rule, programs: Iterable[Program], seed: int = 0) -> Ver
             cases += 1
             if (found := unequal_nodes(graph, standard, seed + cases)) is not None:
                 return Verdict(subject.name, found, cases, standard=str(standard))
-            if cases == _ENOUGH_FIRINGS:
+            if cases == enough:
                 break
     return Verdict(subject.name, None, cases, sampled=["programs that it fires in"], standard=str(standard))
