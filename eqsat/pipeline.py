@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import math
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -10,16 +11,18 @@ from typing import Any
 from eqsat.egraph import saturation
 from eqsat.egraph.forks import where_egglog_works
 from eqsat.egraph.graph import Graph
-from eqsat.errors import LimitError
+from eqsat.errors import LimitError, ProgramError
 from eqsat.ir.access import is_alias
 from eqsat.ir.lowering import lowered
 from eqsat.ir.nodes import Nested, Node, Program
 from eqsat.options import Options
 from eqsat.report import Report, RuleActivity
 from eqsat_codegen.machine import current_machine
+from eqsat_extract.choices import require_roots
 from eqsat_extract.extractors import resolve_extractor
 from eqsat_extract.pricing import Pricing
 from eqsat_extract.problem import Extraction, Selection
+from eqsat_extract.tree import cheapest_trees
 from eqsat_extract.validate import validate
 from eqsat_rules import resolve
 from eqsat_rules.authoring.verifier import require_sound
@@ -49,9 +52,17 @@ class Saturated:
         pricing = self.pricing(cost)
         problem = pricing.problem(forbidden)
         chosen = resolve_extractor(self.options.extractor if extractor is None else extractor)
-        extraction = chosen.extract(problem, self.options.limits.seconds)
-        validate(problem, extraction.selection, self._class_name)
-        choice = self.choice(problem.live(extraction.selection), pricing)
+        try:
+            extraction = chosen.extract(problem, self.options.limits.seconds)
+            validate(problem, extraction.selection, self._class_name)
+        except ProgramError:  # the costs, not the extractor, are at fault if they allow no program at all
+            require_roots(problem, cheapest_trees(problem).choices, self._class_name)
+            raise
+        selection = problem.live(extraction.selection)
+        for eclass, kernel in selection.items():
+            if pricing.kernel_cost(kernel) == math.inf:
+                raise ProgramError(f"the extractor found no kernel of finite cost for class {self._class_name(eclass)}")
+        choice = self.choice(selection, pricing)
         choice.report.seconds["extract"] = choice.report.seconds.get("extract", 0) + time.perf_counter() - start
         return dataclasses.replace(choice, extraction=extraction)
 

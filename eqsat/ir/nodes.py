@@ -118,6 +118,7 @@ class Program:
     effects: tuple[Node, ...] = ()  # calls that run although nothing reads them, before any argument is written
     name: str = "main"
     source: Any = field(default=None, repr=False)  # the front end's notes for printing, such as a signature
+    any_layout: tuple[int, ...] = ()  # the results whose axes may lie in memory in any order, as NumPy's may
 
     @property
     def roots(self) -> tuple[Node, ...]:
@@ -151,7 +152,8 @@ class Program:
         number = {node: k for k, node in enumerate(self.nodes)}
         rows = [(n.op, tuple(number[arg] for arg in n.args), n.attr, n.type, n.origin) for n in self.nodes]
         groups = [[number[node] for node in group] for group in (self.params, self.results, self.effects)]
-        return _from_table, (rows, groups, [(k, number[value]) for k, value in self.writes], self.name, self.source)
+        writes = [(k, number[value]) for k, value in self.writes]
+        return _from_table, (rows, groups, writes, self.name, self.source, self.any_layout)
 
 
 def substitute(roots: Iterable[Node], replacements: Mapping[Node, Node]) -> dict[Node, Node]:
@@ -162,9 +164,9 @@ def substitute(roots: Iterable[Node], replacements: Mapping[Node, Node]) -> dict
     return new
 
 
-def _from_table(rows: list[Any], groups: list[list[int]], writes: list[Any], name: str, source: Any) -> Program:
+def _from_table(rows: list[Any], groups: list[list[int]], writes: list[Any], *notes: Any) -> Program:
     nodes: list[Node] = []
     for op, args, *rest in rows:
         nodes.append(Node(op, (nodes[k] for k in args), *rest))
     params, results, effects = (tuple(nodes[k] for k in group) for group in groups)
-    return Program(params, results, tuple((k, nodes[value]) for k, value in writes), effects, name, source)
+    return Program(params, results, tuple((k, nodes[value]) for k, value in writes), effects, *notes)

@@ -35,7 +35,8 @@ class Structure:
         ]
         groups = [[number[node] for node in group] for group in (program.params, program.results, program.effects)]
         writes = [(k, number[value]) for k, value in program.writes]
-        return hashlib.sha256(ascii((rows, groups, writes, program.name, program.source)).encode()).hexdigest()
+        notes = program.name, program.source, program.any_layout
+        return hashlib.sha256(ascii((rows, groups, writes, notes)).encode()).hexdigest()
 
     def _nested(self, attr: Nested) -> tuple[Any, ...]:
         detail = attr.detail

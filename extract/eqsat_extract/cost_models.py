@@ -28,12 +28,25 @@ def _roofline(machine: Machine, external_bytes: int) -> CostModel:
     return CostModel(model.node, model.kernel)
 
 
+def _measured(machine: Machine, external_bytes: int) -> CostModel:
+    from eqsat_extract.measured import kernel_seconds
+
+    model = Roofline(machine, external_bytes)
+
+    def price(kernel: CostKernel) -> float:
+        seconds = kernel_seconds(kernel, machine)
+        return model.kernel(kernel) if seconds is None else seconds
+
+    return CostModel(model.node, price)
+
+
 # Each is made from the machine, and the bytes of the program's arguments and results.
 COST_MODELS: dict[str, Callable[[Machine, int], CostModel]] = {
     "size": lambda *_: CostModel(lambda node: 1),
     "flops": lambda *_: CostModel(lambda node: node.flops),
     "traffic": lambda *_: CostModel(lambda node: node.bytes, lambda kernel: kernel.bytes),
     "roofline": _roofline,
+    "measured": _measured,
 }
 
 

@@ -145,3 +145,16 @@ def test_a_schedule_gives_numpys_answer(name, round_):
     want = () if want is None else want if isinstance(want, tuple) else (want,)
     for actual, expected in zip((*got, *ours), (*want, *theirs), strict=True):
         np.testing.assert_allclose(actual, expected, rtol=1e-5 * (actual.dtype.kind in "fc"), strict=True)
+
+
+def test_a_result_keeps_the_order_of_fortran_operands_only_where_numpys_does():
+    def scaled(x, y):
+        t = x * 2
+        return t + y, (t + y).copy(), np.sqrt(y.T) + 1, t - t.mean(0)
+
+    x, y = np.asfortranarray(np.arange(12.0).reshape(3, 4)), np.asfortranarray(np.ones((3, 4)))
+    for got, want in zip(eqsat.optimize(scaled, strict=True)(x, y), scaled(x, y), strict=True):
+        np.testing.assert_array_equal(got, want)
+        assert got.flags.c_contiguous or not want.flags.c_contiguous
+        assert got.flags.c_contiguous != got.flags.f_contiguous
+    assert eqsat.optimize(lambda x: x + 1, strict=True)(x).flags.f_contiguous

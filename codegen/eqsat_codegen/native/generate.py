@@ -46,4 +46,5 @@ def generate(program: Program, machine: Machine) -> NativeProgram:
         tuple(placement.constants),
         arena_bytes,
         sum(group.seconds / (machine.threads if group.parallel else 1) for group in groups),
+        placement.output_strides,
     )

@@ -4,7 +4,7 @@ A kernel is `void kernel(ptr pointers, i64 first_task, i64 end_task, ptr scratch
 up to `end_task`, at least one. Any thread may run any of them, and the result does not depend on which does.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -40,7 +40,8 @@ class NativeProgram:
     kernels: dict[str, str]  # each kernel's symbol is a hash of its code, and each has an LLVM module of its own
     launches: tuple[Launch, ...]
     arguments: tuple[Argument, ...]
-    outputs: tuple[TensorType, ...]  # fresh, dense and row-major on each call
+    outputs: tuple[TensorType, ...]  # fresh on each call, with no gaps
     constants: tuple[np.ndarray, ...]
     arena_bytes: int  # the intermediates of one call
     seconds: float  # the estimated time of one call
+    output_strides: dict[int, tuple[int, ...]] = field(default_factory=dict)  # of the outputs that are not row-major

@@ -121,7 +121,10 @@ def write_plan(tables: Tables, program: NativeProgram, kernels: Mapping[str, int
         "most_addresses": max((len(step.pointers) for step in program.launches), default=0),
         "arguments": tables.records(driver.Layout, (_layout(tables, *argument) for argument in program.arguments)),
         "argument_count": len(program.arguments),
-        "outputs": tables.records(driver.Layout, (_layout(tables, type_, None, True) for type_ in program.outputs)),
+        "outputs": tables.records(
+            driver.Layout,
+            (_layout(tables, type_, program.output_strides.get(k), True) for k, type_ in enumerate(program.outputs)),
+        ),
         "output_count": len(program.outputs),
         "arena_bytes": arena_bytes,
         "scratch_bytes": scratch_bytes,

@@ -18,7 +18,7 @@ from eqsat.ir.maps import IndexMap
 from eqsat.ir.nodes import Node, Program
 from eqsat.ir.types import TensorType
 from eqsat_codegen.machine import Machine
-from eqsat_codegen.schedule.nests import Layout, dense
+from eqsat_codegen.schedule.nests import Layout, dense, like
 from eqsat_codegen.schedule.pieces import split_into_pieces
 from eqsat_codegen.schedule.plans import Part, plan_generic
 
@@ -54,6 +54,7 @@ class Stage:
 class Placement:
     stages: list[Stage] = field(default_factory=list)
     constants: list[np.ndarray] = field(default_factory=list)
+    output_strides: dict[int, tuple[int, ...]] = field(default_factory=dict)
 
 
 def place(program: Program, machine: Machine) -> Placement:
@@ -142,6 +143,11 @@ class _Placer:
         self.buffers: dict[Node, Buffer] = {}
         self.several: dict[Node, tuple[Buffer, ...]] = {}
         self.overwritten = set(map(_overwritten, program.nodes))
+        self.free_results = {program.results[number] for number in program.any_layout}
+        self.wanted_dense = {x for k, x in enumerate(program.results) if k not in program.any_layout}
+        self.wanted_dense.update(
+            arg for node in program.nodes if not node.op.startswith("generic") for arg in node.args
+        )
         written = dict(program.writes)
         self.arguments = [
             Buffer(param_layout(param), Storage(param.type.nbytes, "argument", k, k in written))
@@ -168,8 +174,11 @@ class _Placer:
                 self.buffers[node].storage.unread += uses[node]
         for number, result in enumerate(program.results):
             buffer = self.buffers[result]
-            if buffer.storage.space != "arena" or buffer.storage.nbytes != result.type.nbytes:
+            whole = buffer.storage.space == "arena" and buffer.storage.nbytes == result.type.nbytes
+            if not whole or not (buffer.layout.is_dense or number in program.any_layout):
                 buffer = self._copy(buffer)
+            if not buffer.layout.is_dense:
+                self.placement.output_strides[number] = buffer.layout.strides
             buffer.storage.space, buffer.storage.number = "output", number
         self._write_arguments()
         return self.placement
@@ -203,7 +212,7 @@ class _Placer:
             case "generic":
                 where, target = maps.identity(node.shape), self.destinations.get(node)
                 if target is None or target.storage.unread or self._conflict(node.attr, where, operands, target):
-                    target = fresh(dense(node.type))
+                    target = fresh(self._layout(node, operands))
                 return self._generic(node.attr, where, operands, target)
             case "generic_update":
                 return self._update(*node.attr, operands)
@@ -215,6 +224,14 @@ class _Placer:
                 target = base if self._is_spent(base) and base.layout.is_dense and not shared else self._copy(base)
                 return self._sequential(node, [target, *operands[1:]], [target])[0]
         raise UnsupportedError(f"{node.origin or 'program'}: native code has no op {node.op}")
+
+    def _layout(self, node: Node, operands: list[Buffer]) -> Layout:
+        """Row-major, unless the operands agree on another order and nothing that follows minds."""
+        free = node in self.free_results
+        if node in self.wanted_dense or (not free and all(x.layout.is_dense for x in operands)):
+            return dense(node.type)
+        loads = [(step, operands[step.operand].layout) for step in node.attr if type(step) is Load]
+        return like(node.type, [layout.flat(step.indices) for step, layout in loads])
 
     def _is_spent(self, buffer: Buffer) -> bool:
         return buffer.storage.writable and not buffer.storage.unread

@@ -34,6 +34,18 @@ def dense(type_: TensorType) -> Layout:
     return Layout(type_, row_major(type_.shape))
 
 
+def like(type_: TensorType, addresses: Sequence[Index]) -> Layout:
+    """A layout without gaps, in the order that all the reads which cover every axis agree on, or else row-major."""
+    axes = [axis for axis, extent in enumerate(type_.shape) if extent > 1]
+    paces = [{axis: abs(address.stride(axis) or 0) for axis in axes} for address in addresses]
+    orders = {tuple(sorted(axes, key=pace.__getitem__, reverse=True)) for pace in paces if all(pace.values())}
+    if len(orders) != 1 or 0 in type_.shape:
+        return dense(type_)
+    order = orders.pop()
+    strides = dict(zip(order, row_major(tuple(type_.shape[axis] for axis in order))))
+    return Layout(type_, tuple(strides.get(axis, 1) for axis in range(len(type_.shape))))
+
+
 def flattened(
     piece: Piece, target: Layout, layouts: Mapping[int, Layout] | Sequence[Layout], keep: int | None = None
 ) -> Piece:

@@ -278,7 +278,7 @@ class _Study:
         return tiling._replace(slots=slots * (1 + 0.0005 * points), packed=tuple(packed))
 
     def _is_far(self, access: _Access, tiling: Tiling) -> bool:
-        """Whether a reduction takes a few scalars from each of many rows that lie apart, where no prefetcher follows."""
+        """Whether a reduction takes a few scalars from each of many distant rows, where no prefetcher follows."""
         summed = [abs(access.strides[axis] or 0) for axis in access.varies - self.own]
         size = math.prod(self.extents[axis] for axis in access.varies) * access.dtype.itemsize
         apart = min(summed, default=0) * access.dtype.itemsize >= 512

@@ -98,7 +98,9 @@ def _attempt(capture: Capture, function: Any, args: tuple[Any, ...], kwargs: dic
     _require_faithful(capture, code)
     has_views = len(results.arrays) > len(results.outputs)
     name = getattr(function, "__name__", "")
-    program = replace(trace.finish(results.outputs), name=name if name.isidentifier() else "main")
+    program = replace(
+        trace.finish(results.outputs), name=name if name.isidentifier() else "main", any_layout=results.unordered
+    )
     displayed = replace(trace.finish(results.arrays), name=program.name) if has_views else program
     recipe, calls = results.recipe, [node for node in program.nodes if node.op == "call"]
     if trace.checks and len(calls) == 1 and not program.writes:

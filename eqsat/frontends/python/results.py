@@ -84,6 +84,12 @@ class Results:
         self._wholes: dict[Any, Output] = {}
         self.recipe = self._recipe(returned)
 
+    @property
+    def unordered(self) -> tuple[int, ...]:
+        """The outputs that NumPy may not lay out in row-major order, and of which no view is returned."""
+        viewed = {recipe.base for recipe in self._recipes.values() if isinstance(recipe, View)}
+        return tuple(k for k, x in enumerate(self.outputs) if not x.is_ordered and Output(k, x.flavour) not in viewed)
+
     def _recipe(self, value: Any) -> Recipe:
         if issubclass(type(value), Traced):
             self.arrays.append(value)

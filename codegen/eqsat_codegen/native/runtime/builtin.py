@@ -222,7 +222,9 @@ def new_array(layout: Layout) -> NdArray:
         return NdArray(C.PyErr_NoMemory())
     C.Py_IncRef(layout.descriptor)
     array = NdArray(
-        C.PyArray_NewFromDescr(PROCESS.ndarray, layout.descriptor, layout.rank, layout.shape, 0, block, C_ARRAY, 0)
+        C.PyArray_NewFromDescr(
+            PROCESS.ndarray, layout.descriptor, layout.rank, layout.shape, layout.strides, block, C_ARRAY, 0
+        )
     )
     if not array:
         release(block)
