@@ -2,15 +2,13 @@
 
 import contextlib
 import io
-import os
-import secrets
-import shutil
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 from eqsat.errors import ProgramError
+from eqsat.replacing import replacing
 
 
 def report_error(error: object) -> None:
@@ -37,33 +35,14 @@ def read_text(name: str) -> str:
 @contextlib.contextmanager
 def open_output(name: str) -> Iterator[BinaryIO]:
     """A stream whose bytes take the file's place only if the block ends without an error."""
-    path = Path(name)
-    if name == "-" or (path.exists() and not path.is_file()):  # a pipe or a device cannot be replaced
-        with io.BytesIO() as buffer:
-            yield buffer
-            if name == "-":
-                sys.stdout.flush()
-                sys.stdout.buffer.write(buffer.getvalue())
-            else:
-                path.write_bytes(buffer.getvalue())
-        return
-    path = path.resolve()  # a symbolic link stays one
-    draft = path.with_name(f".eqsat-{secrets.token_hex(8)}")
-    try:
-        with draft.open("xb") as stream:
-            if path.exists():
-                shutil.copymode(path, draft)
+    if name != "-":
+        with replacing(name) as stream:
             yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(path)
-    except OSError as error:
-        if error.filename in (None, str(draft)):
-            error.filename = name
-        raise
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
+        return
+    with io.BytesIO() as buffer:
+        yield buffer
+        sys.stdout.flush()
+        sys.stdout.buffer.write(buffer.getvalue())
 
 
 def write_output(name: str, content: str | bytes) -> None:

@@ -1,6 +1,6 @@
 """The groups of axes that `tensor.collapse_shape` and `tensor.expand_shape` take."""
 
-from eqsat.ir.types import Shape, Symbol
+from eqsat.ir.types import Extent, Shape, Symbol
 
 
 def reassociation(fine: Shape, coarse: Shape) -> list[list[int]] | None:
@@ -8,7 +8,8 @@ def reassociation(fine: Shape, coarse: Shape) -> list[list[int]] | None:
     groups: list[list[int]] = []
     axis = 0
     for extent in coarse:
-        group, product = [], 1
+        group: list[int] = []
+        product: Extent = 1
         while axis < len(fine) and (not group or product != extent):
             if fine[axis] != 1:
                 if product != 1 and (isinstance(product, Symbol) or isinstance(fine[axis], Symbol)):

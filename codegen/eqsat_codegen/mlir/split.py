@@ -64,7 +64,7 @@ class _Splitter:
         built: dict[Any, Node] = {}
         for piece in sorted(plans, key=lambda piece: piece.step):
             make, operands = plans[piece]
-            built[piece] = make([built.get(operand, operand) for operand in operands])
+            built[piece] = make([built[operand] if type(operand) is _Piece else operand for operand in operands])
         return spelled_view(built[root], maps.broadcasting(built[root].shape, shape, _kept(root.domain)))
 
     def _narrowed(self, step: int, domain: Shape) -> _Piece:

@@ -64,6 +64,9 @@ class Writer(abc.ABC):
             self.values[param] = argument
             self._bind_extents(param.type, argument)
         self.from_mlir |= isinstance(program.source, Signature)
+        for node in program.nodes:
+            if node.op == "result" and attributes_of(node):  # the reader leaves an op's attributes on its results
+                node.args[0].origin = node.origin
         outputs = program.roots[len(program.effects) :]
         self.plan(program, list(zip(outputs, types)))
         # A check that only raises a Python exception has no spelling in MLIR.

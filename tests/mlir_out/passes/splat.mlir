@@ -77,10 +77,11 @@ func.func @several_results(%a: tensor<4xi32>) -> (tensor<4xi32>, tensor<4xi32>) 
 // The body is no sum or maximum, so the order of the elements matters.
 // opt: --rules splat
 // 0 of: dense<
+// 1 of: attrs = {note}
 func.func @ordered_reduction(%a: tensor<4xi32>, %start: tensor<i32>) -> tensor<i32> {
   %c = arith.constant dense<5> : tensor<4xi32>
   %r = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> (i)>, affine_map<(i) -> ()>],
-                       iterator_types = ["reduction"]}
+                       iterator_types = ["reduction"], note}
       ins(%a, %c : tensor<4xi32>, tensor<4xi32>) outs(%start : tensor<i32>) {
   ^bb0(%x: i32, %base: i32, %number: i32):
     %shifted = arith.muli %number, %base : i32
