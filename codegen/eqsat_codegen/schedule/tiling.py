@@ -18,6 +18,7 @@ from eqsat_codegen.schedule.pieces import Over, Piece, dependencies
 SHUFFLED_STRIDE = 8  # up to this stride, whole vectors are loaded and the lanes picked out of them
 _LATENCY = 8  # slots from one link of a chain of sums to the next
 _CODE_STEPS = 260  # steps times points in one loop body: compile time bounds unrolling
+_LONGEST_ROW = 16  # of a transposed tile; LLVM is slow on larger networks of shuffles
 _FAR_LINE = 6  # slots of waiting for a cache line that nothing has prefetched
 _WORTH_PACKING = 6  # uses of each element
 
@@ -184,7 +185,9 @@ class _Study:
             most = max(_CODE_STEPS // (size if partner in self.own else self.inner_steps), 4)
             extent = self.extents[partner]
             rows[partner] = (
-                extent if extent <= min(SHUFFLED_STRIDE, most) else power_of_two_below(min(lanes, extent, most))
+                extent
+                if extent <= min(SHUFFLED_STRIDE, most)
+                else power_of_two_below(min(lanes, extent, most, _LONGEST_ROW))
             )
             yield self._tiling((axis,), lanes, short | {axis: lanes, partner: rows[partner]})
         if len(rows) > 1 and math.prod(rows.values()) * size <= 2 * _CODE_STEPS:
