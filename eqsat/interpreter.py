@@ -63,7 +63,8 @@ def _view(node: Node, x: Array) -> Array:
         return np.zeros(node.shape, node.dtype)
     if any(index.depth for index in where.indices):
         return np.asarray(x[_coordinates(where)])
-    first = x[(*(slice(index.offset, None) for index in where.indices), ...)]
+    corner: Any = (*(slice(index.offset, None) for index in where.indices), ...)
+    first = x[corner]
     strides = [where.flat(x.strides).stride(axis) or 0 for axis in range(node.rank)]
     raw = first.view(f"V{x.itemsize}")  # as_strided cannot describe the dtypes of ml_dtypes
     return np.lib.stride_tricks.as_strided(raw, node.shape, strides, writeable=False).view(x.dtype)

@@ -98,7 +98,7 @@ def _loader(table: str) -> str:
         inputs, output = ["Tensor", "Tensor"], None
     else:
         inputs, output = _language()[1][table]
-    sorts = inputs + [output] * bool(output)
+    sorts = [*inputs, output] if output else inputs
     columns = [f"x{k}" for k in range(len(sorts))]
     terms = [f"({_NAMED[sort]} {x})" if sort in _NAMED else x for x, sort in zip(columns, sorts)]
     action = f"({table} {' '.join(terms[: len(inputs)])})"

@@ -77,13 +77,13 @@ class Graph:
             elif op == "load":
                 step = Load(dtype, operands.setdefault(children[0], len(operands)), attr.indices)
             elif op == "lookup":
-                step = Lookup(dtype, operands.setdefault(children[0], len(operands)), args[:1])
+                step = Lookup(dtype, operands.setdefault(children[0], len(operands)), args)
             elif op == "reduction":
-                step = Reduce(dtype, attr, len(domain), self.classes[children[0]].type.shape[len(domain) :], args[:1])
+                step = Reduce(dtype, attr, len(domain), self.classes[children[0]].type.shape[len(domain) :], args)
             elif op == "cat":
                 first = self.classes[children[0]].type.shape
                 axis = next(axis for axis, extent in enumerate(first) if extent != domain[axis])
-                step = Cat(dtype, axis, first[axis], args[:2])
+                step = Cat(dtype, axis, first[axis], args)
             else:
                 step = Scalar(dtype, attr) if op == "scalar" else Position(dtype, attr)
             steps[eclass] = builder.add(step)

@@ -4,8 +4,8 @@ Index maps (`at`, `domain`) and an op's type and attributes (`spec`) are interne
 them. It reads the relations at the end of this file, which saturation fills for every load between iterations.
 """
 
-# egglog reads only the signatures.
-# mypy: disable-error-code="empty-body"
+# egglog reads only the signatures, and its overloads of `relation` leave out `egg_fn`.
+# mypy: disable-error-code="empty-body,call-overload"
 from __future__ import annotations
 
 from egglog import Expr, StringLike, function, i64, i64Like, method, relation

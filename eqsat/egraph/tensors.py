@@ -105,11 +105,11 @@ class Tensors:
         specs, absent = self.specs.values, rows["Absent"][0][0]
         pairs = {eclass: (first, rest) for first, rest, eclass in rows["Pair"]}
         for op, spec, *operands, eclass in rows["Pointwise"]:
-            yield eclass, (("pointwise", op, *specs[spec][2:]), tuple(x for x in operands if x != absent))
+            yield eclass, (("pointwise", op, specs[spec][2], ()), tuple(x for x in operands if x != absent))
         for op, spec, operand, eclass in rows["Reduce"]:
-            yield eclass, (("reduce", (op, specs[spec][1][1]), *specs[spec][2:]), (operand,))
+            yield eclass, (("reduce", (op, specs[spec][1][1]), specs[spec][2], specs[spec][3]), (operand,))
         for axis, spec, eclass in rows["Iota"]:
-            yield eclass, (("iota", axis, *specs[spec][2:]), ())
+            yield eclass, (("iota", axis, specs[spec][2], ()), ())
         for table in ("View", "Concat", *_CONSTRUCTORS.values()):
             for spec, *operands, eclass in rows[table]:
                 yield eclass, (specs[spec], tuple(operands))

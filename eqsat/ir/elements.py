@@ -40,7 +40,7 @@ class Lookup(NamedTuple):
 
     dtype: DType
     operand: int
-    args: tuple[int]
+    args: tuple[int, ...]
 
 
 class Reduce(NamedTuple):
@@ -50,7 +50,7 @@ class Reduce(NamedTuple):
     op: str
     first_axis: int
     extents: Shape
-    args: tuple[int]
+    args: tuple[int, ...]
 
 
 class Cat(NamedTuple):
@@ -59,7 +59,7 @@ class Cat(NamedTuple):
     dtype: DType
     axis: int
     split: int
-    args: tuple[int, int]
+    args: tuple[int, ...]
 
 
 # One of the classes above. Every one has `dtype` and `args`; the rest is told apart by `type(step)`.

@@ -45,7 +45,7 @@ def width(dtype: DType) -> int:
 
 
 def real_dtype(dtype: DType) -> DType:
-    return {C64: F32, C128: F64}.get(dtype, dtype)
+    return F32 if dtype == C64 else F64 if dtype == C128 else dtype
 
 
 @dataclass(frozen=True)

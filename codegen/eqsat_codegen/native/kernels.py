@@ -74,7 +74,7 @@ class _KernelWriter:
             self._run([], 1)
             return
         rows = ranges[-1][1] - ranges[-1][0] + 1
-        digits = []
+        digits: list[Operand] = []
         for count in (-(-rows // tile), *(last - first + 1 for first, last in reversed(ranges[:-1]))):
             digits.insert(0, fn.binary("urem", number, i64(count)))
             number = fn.binary("udiv", number, i64(count))

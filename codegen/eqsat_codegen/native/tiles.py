@@ -115,7 +115,8 @@ class Tile:
 
     def _affine(self, index: Index, point: Point) -> tuple[Operand | None, int]:
         """An index without its digits, at a point's first lane: what is known only at run time, and a constant."""
-        total, fixed, key = None, index.offset, ("sum",)
+        total, fixed = None, index.offset
+        key: tuple[object, ...] = ("sum",)
         for atom, coefficient in index.terms:
             if type(atom) is Var:
                 start = self.spans[atom.axis].start

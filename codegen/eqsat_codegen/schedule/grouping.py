@@ -72,7 +72,7 @@ class _Grouping:
         found: set[int] = set()
         small = stage_seconds(self.stages[last], self.machine) / 8
         for sibling in self._siblings(last):
-            waiting, pending = set(), [sibling]
+            waiting, pending = set[int](), [sibling]
             while pending:
                 new = self.followers[pending.pop()] - self.placed - waiting
                 waiting |= new

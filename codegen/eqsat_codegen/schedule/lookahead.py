@@ -64,7 +64,7 @@ def lookahead(
             streamed = number == busiest and len(moving) == len(loops)  # the hardware sees that coming
             if not advance or not moving or moving[0][0] != 1 or streamed:
                 continue
-            row, rows = 1, []
+            row, rows = 1, list[tuple[int, int]]()
             for stride, extent in moving:
                 row, rows = (row * extent, rows) if stride == row and not rows else (row, [*rows, (stride, extent)])
             if len(rows) > 1 or call.layouts[step.operand].span <= machine.cache_bytes[1]:

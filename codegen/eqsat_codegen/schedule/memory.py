@@ -99,7 +99,8 @@ def _run_order(program: Program) -> list[Node]:
     nodes = program.nodes
     position = {node: k for k, node in enumerate(nodes)}
     users: dict[Node, list[Node]] = collections.defaultdict(list)
-    waiting, memory = {}, {}
+    waiting: dict[Node, int] = {}
+    memory: dict[Node, Node] = {}
     for node in nodes:
         waiting[node] = len(set(node.args))
         memory[node] = memory[node.args[0]] if is_alias(node) else node
@@ -215,7 +216,7 @@ class _Placer:
                     target = fresh(self._layout(node, operands))
                 return self._generic(node.attr, where, operands, target)
             case "generic_update":
-                return self._update(*node.attr, operands)
+                return self._update(node.attr[0], node.attr[1], operands)
             case "scan":
                 return self._sequential(node, operands, [fresh(dense(node.type))])[0]
             case "scatter":

@@ -74,7 +74,9 @@ def _without_lookups(body: Body, layouts: Mapping[int, Layout] | Sequence[Layout
         return int(from_bits(body[k].bits, I64)) if type(body[k]) is Scalar else None
 
     def summands(root: int) -> tuple[Index, list[tuple[int, int]]]:
-        known, data, pending = [], [], [(root, 1)]
+        known: list[tuple[Index, int]] = []
+        data: list[tuple[int, int]] = []
+        pending = [(root, 1)]
         while pending:
             k, factor = pending.pop()
             step = body[k]

@@ -93,7 +93,7 @@ class _Study:
         fused = {body[k].args[0] for k in self.reductions if body[k].op == "add"}
         for k, step in enumerate(body):
             if type(step) is Load:
-                scattered = frozenset[int]().union(*(self.varies[arg] for arg in step.args))
+                scattered = self.varies[body[k].args[0]] if body[k].args else frozenset[int]()
                 self.accesses.append(self._access(k, step.dtype, step.indices[0], self.varies[k], scattered))
             elif type(step) is Over:
                 dtype = body[step.args[0]].dtype
