@@ -11,7 +11,10 @@ if TYPE_CHECKING:
     from eqsat.errors import ProgramError as ProgramError
     from eqsat.errors import UnsoundRuleError as UnsoundRuleError
     from eqsat.errors import UnsupportedError as UnsupportedError
+    from eqsat.experiments.ranks import rank_correlation as rank_correlation
+    from eqsat.experiments.space import saturate as saturate
     from eqsat.limits import Limits as Limits
+    from eqsat_extract.cost_models import CostModel as CostModel
     from eqsat_rules.authoring.pattern_rule import rule as rule
     from eqsat_rules.authoring.pattern_rule import same_dtype as same_dtype
     from eqsat_rules.authoring.pattern_rule import same_shape as same_shape
@@ -24,6 +27,7 @@ if TYPE_CHECKING:
 
 # Exports load on first use: the other three packages import this one, and a cache hit must not pay for egglog.
 _HOMES = {
+    "CostModel": "eqsat_extract.cost_models",
     "EqsatError": "eqsat.errors",
     "FallbackWarning": "eqsat.errors",
     "LimitError": "eqsat.errors",
@@ -32,6 +36,8 @@ _HOMES = {
     "UnsoundRuleError": "eqsat.errors",
     "UnsupportedError": "eqsat.errors",
     "optimize": "eqsat.api",
+    "rank_correlation": "eqsat.experiments.ranks",
+    "saturate": "eqsat.experiments.space",
     "rule": "eqsat_rules.authoring.pattern_rule",
     "same_dtype": "eqsat_rules.authoring.pattern_rule",
     "same_shape": "eqsat_rules.authoring.pattern_rule",

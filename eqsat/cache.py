@@ -42,7 +42,7 @@ class CacheEntry:
     """
 
     def __init__(self, program: Program, options: Options, machine: Machine) -> None:
-        self._options, self._fingerprint = options, fingerprint(options)
+        self._options, self._fingerprint = options, None if options.chooser else fingerprint(options)
         structure = Structure(program)
         self._nodes = structure.nodes
         self._key = f"{structure.digest} {self._fingerprint} {machine} {_installation()}"
@@ -62,9 +62,9 @@ class CacheEntry:
         if self._fingerprint:
             # An extractor may have left something in the report that pickle refuses.
             with contextlib.suppress(pickle.PicklingError, AttributeError, TypeError, RecursionError):
-                store.write(self._key, self._pack(contents(self._pack)))
+                store.write(self._key, self.pack(contents(self.pack)))
 
-    def _pack(self, value: Any) -> bytes:
+    def pack(self, value: Any) -> bytes:
         places: dict[Any, tuple[int, str]] = {}
         for k, node in reversed(list(enumerate(self._nodes))):
             places[node.origin] = k, "origin"

@@ -58,7 +58,7 @@ class Compiled:
             start_loading_runtime()
             from eqsat.pipeline import choose
 
-            choice = choose(source, options)
+            choice = (options.chooser or choose)(source, options)
             self._entry.forget_if_options_changed()
             self.chosen, self.report = choice.program, choice.report
         self.report.seconds["cache"] = looked

@@ -13,3 +13,4 @@ class Options:
     extractor: Any = "search"
     fast_math: bool = False
     limits: Limits = field(default_factory=Limits)
+    chooser: Any = None  # stands in for `pipeline.choose`, and its choices are never cached

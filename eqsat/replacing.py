@@ -1,0 +1,38 @@
+"""Writes a file whole or not at all."""
+
+import contextlib
+import io
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+
+@contextlib.contextmanager
+def replacing(name: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """A stream whose bytes take the file's place only if the block ends without an error."""
+    path = Path(name)
+    if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
+        with io.BytesIO() as buffer:
+            yield buffer
+            path.write_bytes(buffer.getvalue())
+        return
+    path = path.resolve()  # a symbolic link stays one
+    draft = path.with_name(f".eqsat-{secrets.token_hex(8)}")
+    try:
+        with draft.open("xb") as stream:
+            if path.exists():
+                shutil.copymode(path, draft)
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(path)
+    except OSError as error:
+        if error.filename in (None, str(draft)):
+            error.filename = os.fspath(name)
+        raise
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
