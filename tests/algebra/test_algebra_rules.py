@@ -1,6 +1,7 @@
 """Each algebra rule reaches its goals, makes only equal nodes, and keeps away from what it would get wrong."""
 
 import itertools
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -110,3 +111,8 @@ def test_a_rule_of_scalar_ops_explains_itself():
     fast = eqsat.optimize(lambda x: x / 4 + x / 3, np.ones(4096, np.float32), strict=True)
     assert fast.why_not("divide_by_power_of_two").reason == "used"
     assert fast.why_not("divide_by_invariant").reason == "needs fast_math"
+
+
+def test_the_manual_lists_every_rule():
+    page = (Path(__file__).parents[2] / "docs" / "algebra.md").read_text()
+    assert [rule.name for rule in SETS["algebra"] if f"`{rule.name.removeprefix('integer_')}`" not in page] == []

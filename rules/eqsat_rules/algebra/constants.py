@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from eqsat.ir.nodes import Node
 from eqsat.ir.scalar_ops import ARG_REDUCTIONS, evaluate
 from eqsat.ir.types import HALVES, Shape, kind
 from eqsat_rules.algebra.declaring import identity, is_sized, literal, ring_identity
-from eqsat_rules.algebra.networks import times
+from eqsat_rules.algebra.networks import reciprocal, times
 
 _LARGEST_FOLDED = 4096  # elements, of a result and of each operand
 _DEEPEST_VIEW = 4
@@ -118,19 +119,19 @@ def divide_by_invariant(node: Node, graph: TensorGraph) -> Iterator[Node]:
     x, divisor = node.args
     if not node.rank or (source := _unstretched(graph, divisor)) is None or literal(graph, x) is not None:
         return
-    reciprocal = build.pointwise("div", build.splat(1, node.dtype), source[0])
+    inverse = reciprocal(source[0])
     # The reciprocal of an ordinary 16-bit float can overflow.
     if node.dtype not in HALVES:
-        yield build.pointwise("mul", x, build.broadcast(reciprocal, node.shape, source[1]) if source[1] else reciprocal)
+        yield build.pointwise("mul", x, build.broadcast(inverse, node.shape, source[1]) if source[1] else inverse)
 
 
-def _with_literal(graph: TensorGraph, tensor: Node, op: str) -> Iterator[tuple[Node, np.generic]]:
+def _with_literal(graph: TensorGraph, tensor: Node, op: str) -> Iterator[tuple[Node, Any]]:
     """Each way in which a tensor is x + c, or x * c."""
     for form in graph.forms(tensor, "pointwise"):
         yield from _split(graph, form, op)
 
 
-def _split(graph: TensorGraph, form: Node, op: str) -> Iterator[tuple[Node, np.generic]]:
+def _split(graph: TensorGraph, form: Node, op: str) -> Iterator[tuple[Node, Any]]:
     if form.attr == op or (form.attr, op) == ("sub", "add"):
         if (c := literal(graph, form.args[1])) is not None:
             yield form.args[0], c if form.attr == op else evaluate("neg", form.dtype, c)[()]

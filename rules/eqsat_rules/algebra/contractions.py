@@ -9,8 +9,7 @@ from eqsat.ir.types import HALVES
 from eqsat_rules.algebra.declaring import applied, either_order, identity, ring_identity, same
 from eqsat_rules.algebra.networks import RELABELLINGS, Network, flops, is_product, labelled
 
-# A new form may have at most this share of the flops, so that no rule ever rewrites it back.
-_WORTHWHILE = 0.9
+_WORTHWHILE = 0.9  # of the flops; to distribute adds kernels, so it must save more than a few
 _MOST_TERMS = 4
 
 
@@ -32,21 +31,8 @@ def _networks(node: Node, graph: TensorGraph) -> Iterator[Network]:
 def reorder_products(node: Node, graph: TensorGraph) -> Iterator[Node]:
     """(a @ b) @ c = a @ (b @ c), for the order of any nest of products and sums that has the fewest flops"""
     for network in _networks(node, graph) if _is_contraction(node) else ():
-        if network.least_flops() < _WORTHWHILE * sum(map(flops, network.opened)):
+        if network.least_flops() < sum(map(flops, network.opened)):
             yield network.contracted()
-
-
-@ring_identity("dot", sized=True, depth=0)
-def hoist_scalar(node: Node, graph: TensorGraph) -> Iterator[Node]:
-    """(c * a) @ b = c * (a @ b), where the result is the smaller"""
-    for side, operand in enumerate(node.args):
-        if operand.op != "pointwise" or operand.type.size <= node.type.size:
-            continue
-        orders = {"mul": either_order(operand.args), "div": [operand.args] * (operand.dtype.kind in "fc")}
-        for x, scalar in orders.get(operand.attr, ()):
-            if x.rank and not scalar.rank:
-                product = node.with_args(x if k == side else arg for k, arg in enumerate(node.args))
-                yield build.pointwise(operand.attr, product, scalar)
 
 
 def _is_sum(tensor: Node) -> bool:
@@ -130,4 +116,4 @@ def transpose_of_dot(node: Node, graph: TensorGraph) -> Iterator[Node]:
             yield build.dot(b, a, build.DotAxes(axes.right_batch, axes.left_batch, axes.right_summed, axes.left_summed))
 
 
-RULES = (*reorder_products, *hoist_scalar, *distribute, *factor_out, dot_of_views, transpose_of_dot)
+RULES = (*reorder_products, *distribute, *factor_out, dot_of_views, transpose_of_dot)

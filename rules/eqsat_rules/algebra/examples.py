@@ -136,8 +136,9 @@ EXAMPLES: dict[str, list[Example]] = {
         _on(lambda a, b, v: a @ b @ v, lambda a, b, v: a @ (b @ v), (4, 5), (5, 6), (6,)),
         _on(lambda a, b: (a @ b).sum(0, a.dtype), lambda a, b: a.sum(0) @ b, (4, 5), (5, 6)),
         _on(lambda x, c: (x * c).sum(1, x.dtype), lambda x, c: x.sum(1) * c, (4, 6), ()),
+        _on(lambda a, v: (a * 3) @ v, lambda a, v: (a @ v) * 3, (4, 6), (6,)),
+        _on(lambda a, v: -a @ v, lambda a, v: (a @ v) * -1, (4, 6), (6,)),
     ],
-    "hoist_scalar": [_on(lambda a, v: (3 * a) @ v, lambda a, v: (a @ v) * 3, (4, 6), (6,))],
     "distribute": [
         _on(lambda w, a, b, x: (w - a @ b) @ x, lambda w, a, b, x: w @ x - a @ (b @ x), (8, 8), (8, 2), (2, 8), (8,))
     ],

@@ -13,7 +13,7 @@ import numpy as np
 from eqsat.ir import build, maps
 from eqsat.ir.access import view_map
 from eqsat.ir.nodes import Node
-from eqsat.ir.types import Shape
+from eqsat.ir.types import Shape, kind
 from eqsat_rules.algebra.declaring import is_sized
 
 RELABELLINGS = ("transpose", "broadcast", "reshape")
@@ -39,10 +39,28 @@ def labelled(tensor: Node, by_axis: Iterable[int | None]) -> Factor:
 
 
 def is_product(tensor: Node) -> bool:
-    """Whether a tensor is linear in each of its operands, by an op that a network can hold."""
+    """Whether a network can hold a tensor's op. It holds -x, and a division by what repeats, as products."""
     if tensor.op == "reduce":
         return tensor.attr[0] == "add"
-    return tensor.op in ("dot", *RELABELLINGS) or (tensor.op == "pointwise" and tensor.attr == "mul")
+    if tensor.op != "pointwise":
+        return tensor.op in ("dot", *RELABELLINGS)
+    if tensor.attr == "div" and kind(tensor.dtype) in "fc":
+        divisor = tensor.args[1]
+        return (divisor.args[0] if divisor.op == "broadcast" else divisor).type.size < tensor.type.size
+    return tensor.attr in ("mul", "neg")
+
+
+def _multiplicands(product: Node) -> tuple[Node, ...]:
+    if product.attr == "mul":
+        return product.args
+    if product.attr == "neg":
+        return product.args[0], build.splat(np.int8(-1).astype(product.dtype), product.dtype)
+    x, divisor = product.args
+    return x, divisor.with_args([reciprocal(divisor.args[0])]) if divisor.op == "broadcast" else reciprocal(divisor)
+
+
+def reciprocal(tensor: Node) -> Node:
+    return build.pointwise("div", build.splat(1, tensor.dtype), tensor)
 
 
 def flops(tensor: Node) -> int:
@@ -80,7 +98,7 @@ class Network(NamedTuple):
             candidates = [
                 (flops(x) or math.inf, k)
                 for k, (x, _) in enumerate(network.factors)
-                if x not in closed and may_open(x) and (has_room or len(x.args) == 1)
+                if x not in closed and may_open(x) and (has_room or x.op not in ("dot", "pointwise"))
             ]
             if not candidates:
                 break
@@ -96,7 +114,7 @@ class Network(NamedTuple):
         if not all(map(is_sized, node.args)):
             return None
         if node.op == "pointwise":
-            return self.replacing(position, [labelled(x, outer) for x in node.args])
+            return self.replacing(position, [labelled(x, outer) for x in _multiplicands(node)])
         if node.op in RELABELLINGS:
             where, names = view_map(node), dict(zip(maps.identity(node.shape).indices, outer))
             if where is None or any(n != 1 and i not in names for i, n in zip(where.indices, node.args[0].shape)):
