@@ -134,7 +134,8 @@ class LinalgWriter(TensorOps):
         """As one op."""
         alias = dense_alias(x, where)
         if alias is not None and alias.axes == tuple(axis for axis, n in enumerate(where.domain) if n != 1):
-            return self.expand(node, build.reshape(alias.tensor, node.shape))
+            run = alias.tensor.args[0] if alias.tensor is not x and alias.tensor.op == "reshape" else alias.tensor
+            return self.expand(node, build.reshape(run, node.shape))
         plain = spelled_view(x, where)
         if plain is x or (plain.op in ("slice", "transpose") and plain.args[0] is x):
             return self.expand(node, plain)

@@ -29,7 +29,6 @@ def emit(program: Program | ModuleContents) -> str:
 
 class StablehloWriter(Writer):
     signless = False
-    constant_op = "stablehlo.constant"
 
     def plan(self, program: Program, outputs: Sequence[tuple[Node, str]]) -> None:
         pass

@@ -25,12 +25,9 @@ class ModuleContents(NamedTuple):
 
 def module_text(source: Program | ModuleContents, writer: type[Writer], form: str) -> str:
     module = _module_of(source) if isinstance(source, Program) else source
-    style = Style(form)
-    text = "\n".join(_module_lines(module, writer, style, 0))
-    if f"{style.sign_cast} %" in text and _STABLEHLO_OP.search(text):
-        # IREE makes a module with StableHLO signless by itself. It then takes this cast only, and otherwise refuses it.
-        style = replace(style, sign_cast="builtin.unrealized_conversion_cast")
-        text = "\n".join(_module_lines(module, writer, style, 0))
+    text = "\n".join(_module_lines(module, writer, Style(form), 0))
+    if writer.signless and "tensor.bitcast %" in text and _STABLEHLO_OP.search(text):
+        text = "\n".join(_module_lines(module, writer, Style(form, beside_stablehlo=True), 0))
     return text + "\n" + module.resources * ("dense_resource<" in text)
 
 

@@ -19,7 +19,6 @@ Offset = int | Value
 
 class TensorOps(StablehloWriter):
     signless = True
-    constant_op = "arith.constant"
 
     def readable(self, node: Node) -> Value:
         """The tensor for an op that reads `index` elements as well as any other."""

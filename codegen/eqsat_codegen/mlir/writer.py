@@ -28,7 +28,7 @@ from eqsat_codegen.mlir.spelling import dense, dictionary, listed, literal, quot
 @dataclass(frozen=True)
 class Style:
     form: str
-    sign_cast: str = "tensor.bitcast"  # between a tensor of unsigned integers and a signless one
+    beside_stablehlo: bool = False  # IREE makes such a module signless by itself, and takes other casts in it
 
 
 def attributes_of(node: Node) -> Attributes:
@@ -48,7 +48,6 @@ class Writer(abc.ABC):
     """
 
     signless: bool
-    constant_op: str
 
     def __init__(self, block: Block, style: Style, parent: Writer | None = None) -> None:
         self.block, self.style = block, style
@@ -130,14 +129,16 @@ class Writer(abc.ABC):
         if not is_static(node.shape) or (node.op not in ("splat", "constant") and node.type.size):
             return self.write_node(node)
         is_index = wanted.element == "index"
-        type_ = shaped(node.shape, "index" if is_index else element_type(node.dtype, self.signless))
+        # `arith.constant` is signless, and would need a cast.
+        signless = self.signless and not (wanted.element.startswith("ui") and self.style.beside_stablehlo)
+        type_ = shaped(node.shape, "index" if is_index else element_type(node.dtype, signless))
         if not node.type.size:
             elements = "dense<>"
         elif node.op == "splat":
-            elements = f"dense<{literal(from_bits(node.attr, node.dtype), node.dtype, self.signless)}>"
+            elements = f"dense<{literal(from_bits(node.attr, node.dtype), node.dtype, signless)}>"
         else:
-            elements = dense(node.attr.array, self.signless)
-        name = "arith.constant" if is_index else self.constant_op
+            elements = dense(node.attr.array, signless)
+        name = "arith.constant" if is_index or signless else "stablehlo.constant"
         return self.block.pure(f"{name}{dictionary(attributes_of(node))} {elements} : {type_}", type_)
 
     @abc.abstractmethod
@@ -164,12 +165,12 @@ class Writer(abc.ABC):
 
     def _cast_elements(self, value: Value, element: str) -> Value:
         have = spelled(value.type)
-        name, arrow, type_ = self.style.sign_cast, "to", shaped(have.shape, element) if have.is_tensor else element
+        name, arrow, type_ = "tensor.bitcast", "to", shaped(have.shape, element) if have.is_tensor else element
         if "index" in (have.element, element):
             name = "arith.index_cast"
-        elif not have.is_tensor:
+        elif not have.is_tensor or self.style.beside_stablehlo:
             name = "builtin.unrealized_conversion_cast"
-        elif name == "tensor.bitcast" and all(extent == 1 for extent in have.shape):
+        elif all(extent == 1 for extent in have.shape):
             name, arrow = "flow.tensor.bitcast", "->"  # IREE would move the other into a kernel, and fail on it there
         return self.block.undoing(f"{name} {value} : {value.type} {arrow} {type_}", type_, value)
 
