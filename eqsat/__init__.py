@@ -11,8 +11,13 @@ if TYPE_CHECKING:
     from eqsat.errors import ProgramError as ProgramError
     from eqsat.errors import UnsoundRuleError as UnsoundRuleError
     from eqsat.errors import UnsupportedError as UnsupportedError
+    from eqsat.experiments.plots import plot_growth as plot_growth
+    from eqsat.experiments.plots import plot_predictions as plot_predictions
+    from eqsat.experiments.plots import plot_speedups as plot_speedups
     from eqsat.experiments.ranks import rank_correlation as rank_correlation
+    from eqsat.experiments.results import read_results as read_results
     from eqsat.experiments.space import saturate as saturate
+    from eqsat.experiments.sweeps import sweep as sweep
     from eqsat.limits import Limits as Limits
     from eqsat_extract.cost_models import CostModel as CostModel
     from eqsat_rules.authoring.pattern_rule import rule as rule
@@ -36,8 +41,13 @@ _HOMES = {
     "UnsoundRuleError": "eqsat.errors",
     "UnsupportedError": "eqsat.errors",
     "optimize": "eqsat.api",
+    "plot_growth": "eqsat.experiments.plots",
+    "plot_predictions": "eqsat.experiments.plots",
+    "plot_speedups": "eqsat.experiments.plots",
     "rank_correlation": "eqsat.experiments.ranks",
+    "read_results": "eqsat.experiments.results",
     "saturate": "eqsat.experiments.space",
+    "sweep": "eqsat.experiments.sweeps",
     "rule": "eqsat_rules.authoring.pattern_rule",
     "same_dtype": "eqsat_rules.authoring.pattern_rule",
     "same_shape": "eqsat_rules.authoring.pattern_rule",

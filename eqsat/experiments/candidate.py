@@ -23,7 +23,7 @@ from eqsat_extract.features import CostKernel
 from eqsat_extract.measured import kernel_seconds
 from eqsat_extract.pricing import Pricing
 from eqsat_extract.problem import Selection
-from eqsat_extract.timing import argument_for, time_calls
+from eqsat_extract.timing import argument_for, machine_lock, time_calls
 
 _ROUNDS = 5
 
@@ -162,5 +162,5 @@ def measure_together(subject: Subject, candidates: Sequence[Candidate], seconds:
     functions = [candidate.function for candidate in candidates]
     if not functions:
         return []
-    with subject.restoring(functions[0]):
+    with machine_lock(), subject.restoring(functions[0]):
         return time_calls(functions, subject.examples, seconds, _ROUNDS)
