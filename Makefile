@@ -15,6 +15,14 @@ lint: .venv/lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Inductor joins the race if PyTorch is installed in .venv. For options: make bench ARGS="--only core"
+bench: .venv/bench
+	$(BIN)/python benchmarks/race.py --json build/race.json --chart build/race.svg $(ARGS)
+
+# make fuzz SEED=0 COUNT=100000 WORKERS=2
+fuzz: .venv/test
+	PYTHONPATH=tests $(BIN)/python -m fuzz $(SEED:%=--seed %) $(COUNT:%=--count %) $(WORKERS:%=--workers %)
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
@@ -22,6 +30,6 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-.venv/test .venv/lint: .venv/%: pyproject.toml | $(BIN)/python
+.venv/bench .venv/test .venv/lint: .venv/%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@

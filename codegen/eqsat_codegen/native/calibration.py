@@ -30,7 +30,7 @@ Kernel = tuple[str, str]
 def calibrate(machine: Machine, seconds: float) -> Machine:
     """The machine with measured rates. About `seconds` go to timing, and a few more to compiling."""
     probes = [(op, dtype) for dtype in DTYPES for op in SCALAR_OPS.values() if _is_measured(op, dtype)]
-    bench = _Bench(machine, seconds / 2 / 10)
+    bench = Probes(machine, seconds / 2 / 10)
     first, second, last = machine.cache_bytes
     footprints = first // 2, second // 2, min(last // 2, 4 * second), min(8 * last, _LARGEST_FOOTPRINT)
     rate = bench.vector_rate()
@@ -42,7 +42,7 @@ def calibrate(machine: Machine, seconds: float) -> Machine:
         wake_seconds=bench.wake_seconds() if machine.threads > 1 else machine.wake_seconds,
         measured_flops={dtype.name: {} for dtype in DTYPES},
     )
-    bench = _Bench(machine, seconds / 2 / len(probes))
+    bench = Probes(machine, seconds / 2 / len(probes))
     for op, dtype in probes:
         # One instruction of each vector's time goes to keeping the result alive.
         measured.measured_flops[dtype.name][op.name] = round(max(bench.op_seconds(op, dtype) * rate - 1, 0.5), 2)
@@ -53,7 +53,9 @@ def _is_measured(op: ScalarOp, dtype: DType) -> bool:
     return kind(dtype) in op.kinds and op.name not in _MIXED_OPERANDS
 
 
-class _Bench:
+class Probes:
+    """Each measurement takes about `seconds`."""
+
     def __init__(self, machine: Machine, seconds: float) -> None:
         self.machine, self.seconds = machine, seconds
 
@@ -122,14 +124,17 @@ class _Bench:
 
         return self.kernel(3, task)
 
-    def bandwidth(self, footprint: int) -> float:
+    def bandwidth(self, footprint: int, shared: bool = False) -> float:
+        """Bytes a second over that many bytes, for one core or `shared` among all the threads."""
         blocks = max(footprint // 3 // _BLOCK_BYTES, 1)
         kernel, tasks = self.stream(blocks), max(4 * blocks, 4096)
         # Constants, because they are written once beforehand: memory that never was reads as one shared page of zeros.
         arrays = [np.ones(blocks * _BLOCK_BYTES + 64, np.uint8) for _ in range(3)]
         arrays = [array[-array.ctypes.data % 64 :] for array in arrays]
         launch = Launch(kernel[0], tuple(Pointer("constant", k, 0) for k in range(3)), tasks, False, 0)
-        return 3 * tasks * _BLOCK_BYTES / self.fastest(kernel, [launch], 0, arrays)
+        # A launch for each pass, so that no thread finds in its cache what a program's single pass would not.
+        launches = [launch._replace(tasks=blocks, parallel=True)] * (tasks // blocks) if shared else [launch]
+        return 3 * sum(each.tasks for each in launches) * _BLOCK_BYTES / self.fastest(kernel, launches, 0, arrays)
 
     def launch_seconds(self) -> float:
         kernel, count = self.kernel(0, lambda *_: None), 2000

@@ -1,0 +1,113 @@
+"""Contenders in processes of their own, which take turns, so that one's spinning threads cannot slow another."""
+
+import contextlib
+import multiprocessing
+import os
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from typing import NamedTuple
+
+from eqsat_extract.timing import time_calls
+
+ROUNDS = 5
+WARM_UP = "warm_up"  # the name of a program that is never timed
+_ROUND_SECONDS = 0.06
+_SETTLE_SECONDS = 0.03  # for the threads of the last contender to fall asleep
+
+_ready = None
+
+
+class Ready(NamedTuple):
+    """What a contender, a function of a program's name, returns."""
+
+    call: Callable
+    arguments: Sequence
+    compile_seconds: float
+
+
+@contextlib.contextmanager
+def empty_caches():
+    """Compilers start cold here and in child processes, and leave the user's caches alone. Gives a scratch folder."""
+    with tempfile.TemporaryDirectory(prefix="eqsat-bench-") as folder:
+        os.environ.update(EQSAT_CACHE_DIR=f"{folder}/eqsat", TORCHINDUCTOR_CACHE_DIR=f"{folder}/inductor")
+        os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # or its workers start up while another contender is timed
+        for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "JAX_COMPILATION_CACHE_DIR"):
+            os.environ.pop(name, None)  # the first two would keep NumPy's BLAS from its best kernels
+        yield folder
+
+
+def new_process():
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+def in_new_process(function, *arguments):
+    with new_process() as process:
+        return process.submit(function, *arguments).result()
+
+
+def timed(function, *arguments, **keywords):
+    """The result of one call, and its seconds."""
+    started = time.perf_counter()
+    return function(*arguments, **keywords), time.perf_counter() - started
+
+
+class Field(contextlib.AbstractContextManager):
+    """Some contenders by label. Each new process first prepares `WARM_UP`, which pays for imports and set-up."""
+
+    def __init__(self, contenders):
+        self._contenders, self._processes = contenders, {}
+
+    def __exit__(self, *_):
+        for process in self._processes.values():
+            process.shutdown()
+
+    def race(self, name):
+        """By label: the lowest of the rounds' median times, the compile time, or else why the contender failed."""
+        run, compiled, failed = {}, {}, {}
+        for label in self._contenders:
+            with self._noting_failure(label, failed):
+                compiled[label] = self._process(label).submit(_prepare, self._contenders[label], name).result()
+        for _ in range(ROUNDS):
+            for label in [label for label in compiled if label not in failed]:
+                time.sleep(_SETTLE_SECONDS)
+                with self._noting_failure(label, failed):
+                    run.setdefault(label, []).append(self._process(label).submit(_one_round).result())
+        finished = [label for label in compiled if label not in failed]
+        return {
+            "run": {label: min(run[label]) for label in finished},
+            "compile": {label: compiled[label] for label in finished},
+            "failed": failed,
+        }
+
+    def _process(self, label):
+        if label not in self._processes:
+            self._processes[label] = new_process()
+            self._processes[label].submit(_prepare, self._contenders[label], WARM_UP).result()
+        return self._processes[label]
+
+    @contextlib.contextmanager
+    def _noting_failure(self, label, failed):
+        try:
+            yield
+        except BrokenProcessPool:
+            failed[label] = "its process crashed"
+            self._processes.pop(label).shutdown()
+        except Exception as error:
+            failed[label] = " ".join(str(error).split())[:160]
+
+
+def _prepare(contender, name):
+    global _ready
+    _ready = None
+    try:
+        _ready = contender(name)
+    except Exception as error:  # which may not survive pickling
+        raise RuntimeError(f"{type(error).__name__}: {error}") from None
+    return _ready.compile_seconds
+
+
+def _one_round():
+    return time_calls([_ready.call], _ready.arguments, _ROUND_SECONDS, 1)[0]
