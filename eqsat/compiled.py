@@ -107,7 +107,7 @@ class Compiled:
         from eqsat.pipeline import lower_for_native
         from eqsat_codegen.native.generate import generate
 
-        with self._timing("generate"):
+        with self._timing("generate"), paused_collector():
             return stage(lower_for_native(self.chosen), self.machine, generate)
 
     @_lazy

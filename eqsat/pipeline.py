@@ -8,6 +8,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
+from eqsat.collector import paused_collector
 from eqsat.egraph import saturation
 from eqsat.egraph.forks import where_egglog_works
 from eqsat.egraph.graph import Graph
@@ -121,7 +122,8 @@ def choose(program: Program, options: Options) -> Choice:
 
 
 def _choose_here(program: Program, options: Options) -> Choice:
-    return saturate(program, options).extract()
+    with paused_collector():
+        return saturate(program, options).extract()
 
 
 def lower_for_native(program: Program) -> Program:

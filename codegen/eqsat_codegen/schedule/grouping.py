@@ -9,9 +9,11 @@ import dataclasses
 import heapq
 from collections.abc import Iterator
 
+from eqsat.ir.elements import Load, Lookup
 from eqsat_codegen.machine import Machine
 from eqsat_codegen.schedule.groups import Forming, Group, stage_seconds
 from eqsat_codegen.schedule.memory import Stage, Storage
+from eqsat_codegen.schedule.plans import Part
 from eqsat_codegen.schedule.rows import Member, as_feeder, as_sibling
 
 _MOST_MEMBERS = 16
@@ -32,8 +34,13 @@ def _with_common_rows(stage: Stage, machine: Machine) -> list[Stage]:
     if len(stage.parts) > 1 and stage_seconds(stage, machine) > machine.wake_seconds:
         forming = Forming(stage, machine)
         if any(part.panel for part in stage.parts) or not any(map(forming.is_balanced, forming.depths)):
-            return [dataclasses.replace(stage, parts=(part,)) for part in stage.parts]
+            return [_alone(stage, part) for part in stage.parts]
     return [stage]
+
+
+def _alone(stage: Stage, part: Part) -> Stage:
+    operands = {step.operand: None for step in part.piece.body if type(step) in (Load, Lookup)}
+    return dataclasses.replace(stage, parts=(part,), reads=tuple(stage.buffers[k] for k in operands))
 
 
 class _Grouping:

@@ -151,8 +151,9 @@ def _piece(body: Body, where: IndexMap, box: Box) -> Piece:
     except _Cut as cut:
         # The few parts of a stack run side by side, and so share what they read and store whole vectors.
         axis = cut.axis
-        plain = not any(type(step) is Reduce for step in body) and not any(index.depth for index in where.indices)
-        if where.domain[axis] > _LONGEST_CHOICE or not plain:
+        if where.domain[axis] > _LONGEST_CHOICE or any(index.depth for index in where.indices):
+            raise
+        if any(type(step) is Reduce for step in body):
             raise
         options = tuple(resolved(at[:axis] + (Index(k),) + at[axis + 1 :]) for k in range(*box[axis]))
         result = resolver.builder.add(Choice(body[-1].dtype, axis, options))

@@ -141,7 +141,7 @@ def as_feeder(stage: Stage, readers: Sequence[Member], ranges: Sequence[Range], 
                         depth = 0
     axes: list[int] = []
     halos: list[Range] = []
-    for position in range(depth):
+    for position in range(depth if reads else 0):  # a stage may list a buffer that only its sibling loads
         for axis, extent in enumerate(target.layout.type.shape):
             if axis in axes or not all(_is_row(part, axis) for part in stage.parts):
                 continue

@@ -271,6 +271,7 @@ class _Study:
             rounds = inner_trips * math.prod(trips[axis] for axis in self._scope(self.varies[k]))
             along = bool(vector.intersection(axes))
             links = 1 if along else math.prod(steps.get(axis, 1) for axis in axes)
+            links *= 3 if self.nest.body[k].op in ARG_REDUCTIONS else 1  # a comparison, a mask and a selection
             # The core overlaps short chains with their neighbours.
             chains += rounds * links * _LATENCY * min(1.0, inner_trips * links / 32) + rounds
             if along:
