@@ -128,3 +128,11 @@ def test_long_programs_saturate_in_a_few_iterations(function, dtype, fast_math):
     report = pipeline.saturate(source, options).report
     assert report.stop_reason == "saturated" and len(report.growth) <= 6
     assert report.growth[-1] <= 4 * report.growth[0]
+
+
+def test_a_product_with_joined_weights():
+    def joined(x, a, b):
+        return x @ np.hstack([a, b])
+
+    arguments = [x.astype(np.float32) for x in arrays((128, 512), (512, 512), (512, 512))]
+    np.testing.assert_allclose(eqsat.optimize(joined, strict=True)(*arguments), joined(*arguments), atol=1e-3)
