@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from eqsat.cache import CacheEntry
+from eqsat.collector import paused_collector
 from eqsat.ir.nodes import Program
 from eqsat.options import Options
 from eqsat.report import Report
