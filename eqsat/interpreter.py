@@ -73,7 +73,7 @@ def _view(node: Node, x: Array) -> Array:
 def _update(node: Node, base: Array, value: Array) -> Array:
     result = np.array(base)
     if value.size:
-        result[_coordinates(node.attr)] = value
+        result[_coordinates(node.attr) or ...] = value
     return result
 
 
