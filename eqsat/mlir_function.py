@@ -11,6 +11,7 @@ import numpy as np
 from eqsat.compiled import Compiled, compile_program
 from eqsat.errors import ProgramError, UnsupportedError
 from eqsat.frontends.mlir import read_module
+from eqsat.ir.layouts import element_strides, with_strides
 from eqsat.ir.mlir_notes import parse_type
 from eqsat.ir.nodes import Program
 from eqsat.ir.types import kind
@@ -78,20 +79,21 @@ class MlirFunction(Optimized):
 
     def _find(self, arrays: list[np.ndarray]) -> Compiled:
         types = tuple((x.dtype, x.shape) for x in arrays)
+        strides = tuple(map(element_strides, arrays))
 
         def key(fixed: tuple[int, ...]) -> Hashable:
-            return types, fixed, *(arrays[number].tobytes() for number in fixed)
+            return types, strides, fixed, *(arrays[number].tobytes() for number in fixed)
 
         found = self.specialisations.get(key(self._fixed.get(types) or ()))
         if found is None:
             started = time.perf_counter()
             fixed: tuple[int, ...] = ()
-            if self._static:
+            if self._static and not any(strides):
                 self._module.check_arguments(self._name, arrays)
                 compiled = self._static
             else:
                 program, fixed = self._module.specialised(self._name, arrays)
-                compiled = self._compile(program, started)
+                compiled = self._compile(with_strides(program, strides), started)
             entry = None if fixed else self._entry(compiled)
             found = self.specialisations.put(key(self._fixed.put(types, fixed)), (compiled, entry))
         self.latest, entry = found

@@ -20,6 +20,7 @@ from eqsat_rules.authoring.graph_check import unequal_nodes
 from eqsat_rules.authoring.pattern_rule import PatternRule
 
 COMPUTED = {rule.name: rule for rule in SETS["algebra"] if not isinstance(rule, PatternRule)}
+del COMPUTED["known_branch"]  # NumPy cannot spell its example
 
 
 def zeros(function, dtype, *shapes):

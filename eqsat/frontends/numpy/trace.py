@@ -14,6 +14,7 @@ from eqsat.frontends.numpy.refusals import Untraceable
 from eqsat.frontends.numpy.storage import Flavour, Placement
 from eqsat.frontends.numpy.traced import Traced
 from eqsat.ir import build
+from eqsat.ir.layouts import element_strides
 from eqsat.ir.nodes import Node, Program
 from eqsat.limits import Limits
 
@@ -47,7 +48,7 @@ class Trace(Recording):
 
     def _parameter(self, example: np.ndarray, flavour: Flavour) -> Traced:
         number = len(self._params)
-        strides = None if example.flags.c_contiguous else tuple(s // example.itemsize for s in example.strides)
+        strides = element_strides(example)
         node = build.param(number, native(example.dtype), example.shape, strides)
         self._inputs[node] = DATA if flavour is Flavour.ARRAY else frozenset({number})
         with self:

@@ -146,6 +146,8 @@ EXAMPLES: dict[str, list[Example]] = {
         _on(lambda a, b, x: a @ x - b @ x, lambda a, b, x: (a - b) @ x, (4, 5), (4, 5), (5, 3)),
         _on(lambda a, b, x: a * x + x * b, lambda a, b, x: (a + b) * x),
     ],
+    "take_as_view": [_on(lambda x: x[[0, 1, 2], [0, 1, 2]], lambda x: np.diagonal(x), (3, 3))],
+    "sum_of_masked": [_on(lambda x: np.where(np.eye(4, 6, dtype=bool), x, 0).sum(), lambda x: np.diagonal(x).sum())],
     "dot_of_views": [
         _on(lambda a, b: a.T @ b, lambda a, b: np.tensordot(a, b, (0, 0))),
         _on(lambda a, b: _rows(a) @ b, lambda a, b: _rows(a @ b), (4, 3), (3, 2)),
