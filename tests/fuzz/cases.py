@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -80,7 +81,7 @@ def _play(draft, move):
 
 
 def is_argument(line):
-    return line.startswith("a")
+    return bool(re.fullmatch(r"a\d+( = array.*)?", line))
 
 
 def live_lines(lines, results):

@@ -11,3 +11,13 @@ def test_a_write_through_a_view_of_a_rank_0_array():
     v3 += 1
     return
     """)
+
+
+def test_a_copy_of_a_broadcast_argument_is_not_packed_without_end():
+    check("""
+    a0 = array('float32', (64, 131), 'small', 'repeated', 7)
+    a1 = array('float32', (131,), 'small', 'C', 47)
+    v2 = a0 / a1
+    v4 = v2[::-1, 78:1:-1]
+    return v4
+    """)

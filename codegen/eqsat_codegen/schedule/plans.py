@@ -67,7 +67,8 @@ class _Planner:
         nest = flattened(piece, self.layouts[target], self.layouts)
         # A nest has its piece's steps, number for number, unless it looks something up.
         aligned = len(nest.body) == len(piece.body) and not any(type(step) is Load and step.args for step in nest.body)
-        tiling = choose_tiling(nest, self.machine, may_pack=aligned)
+        # Packing is itself a copy, which would be packed without end if its source has a stride of 0.
+        tiling = choose_tiling(nest, self.machine, may_pack=aligned and len(piece.body) > 1)
         if may_split and (split := self._split(piece, nest, tiling)) is not None:
             return self._part(target, split, may_split)
         panel: tuple[int, ...] = ()
