@@ -9,7 +9,8 @@ from eqsat.frontends.mlir.attributes import AffineMap, from_words, keyword, numb
 from eqsat.frontends.mlir.reader import Lowering, Reader, result_dtype, result_shape
 from eqsat.frontends.mlir.stablehlo import constant
 from eqsat.frontends.mlir.syntax import Op, split
-from eqsat.frontends.mlir.terms import apply, as_unsigned, of_operands, reinterpreted, scalar_op
+from eqsat.frontends.mlir.terms import as_unsigned, of_operands, reinterpreted, scalar_op
+from eqsat.frontends.terms import apply
 from eqsat.ir import build
 from eqsat.ir.nodes import Node
 from eqsat.ir.types import BOOL, F32, F64, HALVES, I64, integer, kind, width

@@ -7,7 +7,8 @@ from eqsat.frontends.mlir.parsing import parse
 from eqsat.frontends.mlir.reader import Lowering, Reader, require_static, result_dtype
 from eqsat.frontends.mlir.stablehlo import constant
 from eqsat.frontends.mlir.syntax import Block, Op
-from eqsat.frontends.mlir.terms import apply, filled, of_operands
+from eqsat.frontends.mlir.terms import of_operands
+from eqsat.frontends.terms import apply, filled
 from eqsat.ir import build
 from eqsat.ir.mlir_notes import element_type
 from eqsat.ir.nodes import Node

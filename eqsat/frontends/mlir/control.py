@@ -8,7 +8,8 @@ from eqsat.errors import ProgramError, UnsupportedError
 from eqsat.frontends.mlir.attributes import integers, number
 from eqsat.frontends.mlir.reader import Lowering, Reader, parameters, require_static
 from eqsat.frontends.mlir.syntax import Op, unescaped
-from eqsat.frontends.mlir.terms import apply, as_unsigned
+from eqsat.frontends.mlir.terms import as_unsigned
+from eqsat.frontends.terms import apply
 from eqsat.ir import build
 from eqsat.ir.nodes import Node, Program
 from eqsat.ir.types import I32

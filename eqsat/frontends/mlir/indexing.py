@@ -7,7 +7,8 @@ from eqsat.frontends.mlir.attributes import fields, integers
 from eqsat.frontends.mlir.reader import Lowering, Reader, parameters, require_static
 from eqsat.frontends.mlir.reductions import scalar_region
 from eqsat.frontends.mlir.syntax import Op
-from eqsat.frontends.mlir.terms import apply, as_position, reshaped, scaled, spread, total, transposed
+from eqsat.frontends.mlir.terms import as_position
+from eqsat.frontends.terms import apply, reshaped, scaled, spread, total, transposed
 from eqsat.ir import build
 from eqsat.ir.nodes import Node, Program, topological
 from eqsat.ir.types import I64, Shape, row_major

@@ -9,7 +9,7 @@ from eqsat.frontends.mlir.linalg_bodies import Body
 from eqsat.frontends.mlir.reader import Lowering, Reader, parameters
 from eqsat.frontends.mlir.reductions import combined, monoid
 from eqsat.frontends.mlir.syntax import Op
-from eqsat.frontends.mlir.terms import filled, transposed
+from eqsat.frontends.terms import filled, transposed
 from eqsat.ir import build, maps
 from eqsat.ir.maps import IndexMap
 from eqsat.ir.nodes import Node, Program, substitute

@@ -10,7 +10,7 @@ from eqsat.errors import UnsupportedError
 from eqsat.frontends.mlir.attributes import integers
 from eqsat.frontends.mlir.reader import Lowering, Reader
 from eqsat.frontends.mlir.syntax import Op
-from eqsat.frontends.mlir.terms import apply, spread
+from eqsat.frontends.terms import apply, spread
 from eqsat.interpreter import interpret
 from eqsat.ir import build
 from eqsat.ir.mlir_notes import ANY_ORDER

@@ -6,15 +6,8 @@ from eqsat.errors import UnsupportedError
 from eqsat.frontends.mlir.attributes import elements, fields, integers, keyword, number
 from eqsat.frontends.mlir.reader import Lowering, Reader, require_static, result_dtype, static_result_shape
 from eqsat.frontends.mlir.syntax import Op
-from eqsat.frontends.mlir.terms import (
-    apply,
-    of_operands,
-    reinterpreted,
-    reshaped,
-    scalar_op,
-    spread,
-    unchanged,
-)
+from eqsat.frontends.mlir.terms import of_operands, reinterpreted, scalar_op, unchanged
+from eqsat.frontends.terms import apply, reshaped, spread
 from eqsat.ir import build
 from eqsat.ir.nodes import Node
 from eqsat.ir.types import BOOL, F32, HALVES, I32, DType, Shape, integer, is_static, kind, real_dtype, width

@@ -12,7 +12,8 @@ from eqsat.frontends.mlir.linalg_bodies import Body
 from eqsat.frontends.mlir.reader import Lowering, Reader, require_static, result_dtype, result_shape
 from eqsat.frontends.mlir.stablehlo import concatenate, padded
 from eqsat.frontends.mlir.syntax import Op, split
-from eqsat.frontends.mlir.terms import apply, filled, reshaped, unchanged
+from eqsat.frontends.mlir.terms import unchanged
+from eqsat.frontends.terms import apply, filled, reshaped
 from eqsat.ir import build, maps
 from eqsat.ir.mlir_notes import parse_type
 from eqsat.ir.nodes import Node

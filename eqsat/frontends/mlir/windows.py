@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from eqsat.errors import UnsupportedError
 from eqsat.frontends.mlir.attributes import integers, number
@@ -12,61 +11,22 @@ from eqsat.frontends.mlir.reader import Lowering, Reader, parameters, require_st
 from eqsat.frontends.mlir.reductions import elementwise, is_neutral, monoids, reduced, scalar_region
 from eqsat.frontends.mlir.stablehlo import contraction_dtype
 from eqsat.frontends.mlir.syntax import Op
-from eqsat.frontends.mlir.terms import apply, reshaped, spread, transposed
-from eqsat.ir import build, maps
-from eqsat.ir.index import Index, combine
-from eqsat.ir.maps import IndexMap
+from eqsat.frontends.terms import apply, reshaped, spread
+from eqsat.frontends.windows import Window, convolved, slid
+from eqsat.ir import build
 from eqsat.ir.nodes import Node, Program
 from eqsat.ir.scalar_ops import accumulator_dtype
 from eqsat.ir.types import C64, C128, F32, F64, I64, TensorType
-from eqsat.ir.unfuse import spelled_view
 
 _SHORT_AXIS = 64  # up to this, a cumulative reduction with any region is done window by window
 _LONG_SUM = 256  # past this, a running float32 sum is kept in float64, to stay as accurate as a pairwise one
 
 
-class _Window(NamedTuple):
-    """How a window slides along one axis."""
-
-    size: int = 1
-    stride: int = 1
-    base_dilation: int = 1
-    dilation: int = 1
-    low: int = 0
-    high: int = 0
-
-    def count(self, extent: int) -> int:
-        """The number of windows along an axis."""
-        padded = max(extent - 1, 0) * (self.base_dilation - 1) + extent + self.low + self.high
-        span = self.size and (self.size - 1) * self.dilation + 1
-        return 0 if padded <= 0 or span > padded else (padded - span) // self.stride + 1
-
-    def position(self, window: Index, offset: Index) -> Index:
-        return combine([(window, self.stride), (offset, self.dilation)])
-
-
-def _windows(op: Op, sizes: Sequence[int], *names: str, padding: Sequence[int] | None = None) -> list[_Window]:
+def _windows(op: Op, sizes: Sequence[int], *names: str, padding: Sequence[int] | None = None) -> list[Window]:
     """`names` are the attributes for the strides and the two dilations."""
     padding = padding or integers(op.get("padding")) or [0] * 2 * len(sizes)
     steps = [integers(op.get(name)) or [1] * len(sizes) for name in names]
-    return [_Window(*axis) for axis in zip(sizes, *steps, padding[::2], padding[1::2])]
-
-
-def _padded(x: Node, fill: Node, windows: Sequence[_Window]) -> Node:
-    widths = [(window.low, window.high, window.base_dilation - 1) for window in windows]
-    return build.pad(x, fill, widths) if any(map(any, widths)) else x
-
-
-def _slid(x: Node, fill: Node, windows: Sequence[_Window]) -> Node:
-    """An axis for the windows along each axis of `x`, and then one for each side of the window that is not 1."""
-    sides = [axis for axis, window in enumerate(windows) if window.size != 1]
-    domain = (*(window.count(n) for window, n in zip(windows, x.shape)), *(windows[axis].size for axis in sides))
-    if 0 in domain:
-        return build.splat(0, x.dtype, domain)
-    loops = maps.identity(domain).indices
-    offsets = dict(zip(sides, loops[x.rank :]))
-    indices = tuple(window.position(loops[axis], offsets.get(axis, Index())) for axis, window in enumerate(windows))
-    return spelled_view(_padded(x, fill, windows), IndexMap(domain, indices))
+    return [Window(*axis) for axis in zip(sizes, *steps, padding[::2], padding[1::2])]
 
 
 def _reduce_window(reader: Reader, op: Op, *operands: Node) -> list[Node]:
@@ -77,17 +37,17 @@ def _reduce_window(reader: Reader, op: Op, *operands: Node) -> list[Node]:
     inputs, initial = operands[:count], operands[count:]
     sizes = integers(op.get("window_dimensions"))
     windows = _windows(op, sizes, "window_strides", "base_dilations", "window_dilations")
-    moving = [axis for axis, window in enumerate(windows) if window != _Window()]
+    moving = [axis for axis, window in enumerate(windows) if window != Window()]
     if len(moving) == 1 and (n := inputs[0].shape[axis := moving[0]]) > 1:
-        backwards = windows[axis] == _Window(n, high=n - 1)
-        if backwards or windows[axis] == _Window(n, low=n - 1):
+        backwards = windows[axis] == Window(n, high=n - 1)
+        if backwards or windows[axis] == Window(n, low=n - 1):
             names = monoids(body, count)
             if names and all(map(is_neutral, names, initial)):
                 return [_scanned(name, x, axis, backwards) for name, x in zip(names, inputs)]
             if n > _SHORT_AXIS:
                 return _doubled(inputs, initial, axis, backwards, body, captured)
-    slid = [_slid(x, fill, windows) for x, fill in zip(inputs, initial)]
-    return reduced(slid, initial, range(len(windows), slid[0].rank), body, captured)
+    views = [slid(x, fill, windows) for x, fill in zip(inputs, initial)]
+    return reduced(views, initial, range(len(windows), views[0].rank), body, captured)
 
 
 def _scanned(name: str, x: Node, axis: int, backwards: bool) -> Node:
@@ -121,8 +81,8 @@ def _select_and_scatter(reader: Reader, op: Op, x: Node, source: Node, initial: 
         return [base]
     windows = _windows(op, integers(op.get("window_dimensions")), "window_strides", "", "")
     nothing, nowhere = build.splat(0, x.dtype), build.splat(-1, I64)
-    values = _slid(x, nothing, windows)
-    places = _slid(reshaped(build.iota((math.prod(x.shape),), 0), x.shape), nowhere, windows)
+    values = slid(x, nothing, windows)
+    places = slid(reshaped(build.iota((math.prod(x.shape),), 0), x.shape), nowhere, windows)
 
     params = parameters([TensorType(y.dtype, ()) for y in (x, places, x, places, *captured)], op.origin)
     best, best_place, value, place = params[:4]
@@ -139,48 +99,16 @@ def _convolution(reader: Reader, op: Op, x: Node, kernel: Node, padding: Node | 
     layouts = [re.findall(r"[\w?]+", layout) for layout in re.findall(r"\[(.*?)\]", op.get("dimension_numbers"))]
     if len(layouts) != 3 or any("?" in layout for layout in layouts):
         raise UnsupportedError("every dimension must have a role")
-    x_roles, kernel_roles, result_roles = layouts
-    spatial = [str(k) for k in range(x.rank - 2)]
-    x_extents, kernel_extents = dict(zip(x_roles, x.shape)), dict(zip(kernel_roles, kernel.shape))
+    sizes = dict(zip(layouts[1], kernel.shape))
     amounts = None if padding is None else reader.value_of(padding).ravel().tolist()
     names = "window_strides", "lhs_dilation", "rhs_dilation"
-    windows = dict(zip(spatial, _windows(op, [kernel_extents[role] for role in spatial], *names, padding=amounts)))
-    feature_groups, batch_groups = (number(op.get(f"{role}_group_count"), 1) for role in ("feature", "batch"))
-    groups = feature_groups * batch_groups
-    extents = {"b": x_extents["b"] // batch_groups} | {role: windows[role].count(x_extents[role]) for role in spatial}
-    shape = tuple(kernel_extents["o"] if role == "f" else extents[role] for role in result_roles)
-    if 0 in (*shape, *x.shape, *kernel.shape):
-        return build.splat(0, result_dtype(op), shape)
-
-    # The product's axes: the group (g), the result's batch and spatial axes, and the group's output features (o).
-    group = ["g"] * (groups > 1)
-    free = [role for role in result_roles if role != "f"]
-    summed = [f"k{role}" for role in kernel_roles if role != "o"]
-    extents |= {"g": groups} | {f"k{role}": n for role, n in kernel_extents.items()}
-    loops = maps.identity(tuple(extents[role] for role in (*group, *free, *summed)))
-    at = {"g": Index()} | dict(zip((*group, *free, *summed), loops.indices))
-    reads = {role: window.position(at[role], at[f"k{role}"]) for role, window in windows.items()}
-    reads["b"] = combine([(at["g"], extents["b"] * (batch_groups > 1)), (at["b"], 1)])
-    reads["f"] = combine([(at["g"], extents["ki"] * (feature_groups > 1)), (at["ki"], 1)])
-    dtype = contraction_dtype(result_dtype(op), x, kernel)
-    x = _padded(build.cast(x, dtype), build.splat(0, dtype), [windows.get(role, _Window()) for role in x_roles])
-    patches = spelled_view(x, IndexMap(loops.domain, tuple(reads[role] for role in x_roles)))
-
-    if flipped := [
-        kernel_roles.index(role) for role, flips in zip(spatial, integers(op.get("window_reversal"))) if flips
-    ]:
+    windows = _windows(op, [sizes[str(k)] for k in range(x.rank - 2)], *names, padding=amounts)
+    groups = (number(op.get(f"{role}_group_count"), 1) for role in ("feature", "batch"))
+    if flipped := [layouts[1].index(str(k)) for k, flips in enumerate(integers(op.get("window_reversal"))) if flips]:
         kernel = build.reverse(kernel, flipped)
-    out = kernel_roles.index("o")
-    split = (groups, kernel.shape[out] // groups)[groups == 1 :]
-    weights = reshaped(build.cast(kernel, dtype), kernel.shape[:out] + split + kernel.shape[out + 1 :])
-    weights_summed = tuple(axis for axis in range(weights.rank) if not out <= axis < out + len(split))
-    patches_summed = tuple(range(patches.rank - len(summed), patches.rank))
-    product = build.dot(
-        patches, weights, build.DotAxes((0,) * len(group), (out,) * len(group), patches_summed, weights_summed)
-    )
-    wanted = [part for role in result_roles for part in ([*group, "o"] if role == "f" else [role])]
-    ordered = transposed(product, [[*group, *free, "o"].index(role) for role in wanted])
-    return build.cast(reshaped(ordered, shape), result_dtype(op))
+    dtype = contraction_dtype(result_dtype(op), x, kernel)
+    product = convolved(build.cast(x, dtype), build.cast(kernel, dtype), layouts, windows, *groups)
+    return build.cast(product, result_dtype(op))
 
 
 LOWERINGS: dict[str, Lowering] = {
