@@ -86,11 +86,23 @@ def optimize(
         limits: Bounds on the work of one compilation: a `Limits`, or a dict of its fields.
         strict: Raise `UnsupportedError` for a function that cannot be compiled, instead of running it in NumPy.
     """
-    options = Options(_as_rules(rules), cost, extractor, bool(fast_math), _as_limits(limits))
-    _check_names(options)
+    options = checked_options(rules, cost, extractor, fast_math, limits)
     if target is _NO_TARGET:
         return functools.partial(_optimize, options=options, strict=strict)
     return _optimize(target, *examples, options=options, strict=strict)
+
+
+def checked_options(
+    rules: Any = None,
+    cost: Any = Options.cost,
+    extractor: Any = Options.extractor,
+    fast_math: bool = False,
+    limits: Any = None,
+) -> Options:
+    """From the keywords of `optimize`."""
+    options = Options(_as_rules(rules), cost, extractor, bool(fast_math), _as_limits(limits))
+    _check_names(options)
+    return options
 
 
 def _optimize(target: Any, *examples: Any, options: Options, strict: bool) -> Optimized:
