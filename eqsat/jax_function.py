@@ -10,6 +10,7 @@ import numpy as np
 
 from eqsat.compiled import Compiled, compile_program
 from eqsat.frontends.jax import Staged, from_numpy, is_key, stage, to_numpy
+from eqsat.ir.layouts import Strides, element_strides, with_strides
 from eqsat.optimized import Optimized
 from eqsat.options import Options
 
@@ -58,8 +59,10 @@ class JaxFunction(Optimized):
         if found is None:
             started = time.perf_counter()
             staged = stage(self.__wrapped__, args, kwargs, self.options.limits)
+            strides = [*map(_strides, self._flattened(args, kwargs)[0]), *[None] * len(staged.captured)]
+            program = with_strides(staged.program, strides)
             seconds = time.perf_counter() - started
-            found = self.specialisations.put(key, (staged, compile_program(staged.program, self.options)))
+            found = self.specialisations.put(key, (staged, compile_program(program, self.options)))
             found[1].report.seconds["trace"] = seconds
         self.latest = found[1]
         return found
@@ -74,9 +77,13 @@ def _jax_settings() -> tuple[Any, ...]:
     return config.jax_enable_x64, config.jax_default_prng_impl, config.jax_threefry_partitionable
 
 
+def _strides(leaf: Any) -> Strides:
+    return element_strides(leaf) if type(leaf) is np.ndarray else None
+
+
 def _kind(leaf: Any) -> object:
     if hasattr(leaf, "dtype"):
-        return leaf.dtype, leaf.shape, getattr(leaf, "weak_type", False)
+        return leaf.dtype, leaf.shape, getattr(leaf, "weak_type", False), _strides(leaf)
     return type(leaf)
 
 
