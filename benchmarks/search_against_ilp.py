@@ -54,7 +54,7 @@ def random_function(seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--programs", type=int, default=120, help="(default: %(default)s)")
+    parser.add_argument("--programs", type=int, default=80, help="(default: %(default)s)")
     parser.add_argument("--costs", default="roofline", help="cost models, with commas (default: %(default)s)")
     parser.add_argument("--time-limit", type=float, default=2.0, help="for each extraction (default: %(default)s s)")
     parser.add_argument("--verbose", action="store_true", help="list the seeds on which `search` is over 1%% worse")

@@ -61,10 +61,10 @@ def plot_predictions(rows: Rows, path: Target = None) -> Any:
         if len(groups) > 1 and (within := [each for each in within if not math.isnan(each)]):
             title += f"; median within a program {statistics.median(within):.2f}"
         axes.set_title(title, fontsize=10)
-        axes.set(xlabel="predicted cost", ylabel="measured seconds")
-        _logarithmic(axes, "y")
+        axes.set(xlabel="predicted cost", ylabel="measured time")
+        _logarithmic(axes, "y", unit="s")
         if all(row["predicted"] > 0 for row in members):
-            _logarithmic(axes, "x")
+            _logarithmic(axes, "x", unit="")
     if any(programs):
         figure.legend(dots.values(), dots.keys(), loc="outside right upper", frameon=False, fontsize=9)
     return _saved(figure, path)
@@ -105,7 +105,7 @@ def plot_speedups(rows: Rows, path: Target = None, baseline: str | None = None) 
 def plot_growth(rows: Rows | Mapping[str, Any], path: Target = None) -> Any:
     """The e-graph's nodes after each iteration, from rows or from a dict of labels to anything with a `report`."""
     if isinstance(rows, Mapping):
-        curves = {label: getattr(value, "report", value).growth for label, value in rows.items()}
+        curves = {label: value.report.growth for label, value in rows.items()}
     else:
         timed = _timed(rows)
         named = ("program", "rules") if len(_grouped(timed, "rules")) > 1 else ("program",)
@@ -148,8 +148,8 @@ def _style(number: int) -> dict[str, str]:
     return {"color": f"C{number % 10}", "marker": _MARKERS[(number + number // 10) % len(_MARKERS)]}
 
 
-def _logarithmic(axes: Any, which: str) -> None:
-    """With plain numbers for labels, and with some between the powers of ten where the range is short."""
+def _logarithmic(axes: Any, which: str, unit: str | None = None) -> None:
+    """A short range gets labels between the powers of ten too. With a unit, they take SI prefixes."""
     from matplotlib import ticker
 
     axes.set(**{f"{which}scale": "log"})
@@ -159,7 +159,7 @@ def _logarithmic(axes: Any, which: str) -> None:
         axis.set_major_locator(ticker.MaxNLocator(5))
     else:
         axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high / low < 100 else (1,)))
-    axis.set_major_formatter(ticker.FormatStrFormatter("%.3g"))
+    axis.set_major_formatter(ticker.FormatStrFormatter("%g") if unit is None else ticker.EngFormatter(unit))
     axis.set_minor_formatter(ticker.NullFormatter())
     axes.grid(True, axis=which, color="0.92")
     axes.set_axisbelow(True)

@@ -111,7 +111,7 @@ def _cells(
     settings = []
     for combination in itertools.product(*(axis.items() for axis in axes)):
         keywords = dict(zip(AXES[1:], (value for _, value in combination))) | shared
-        options = optimize(**keywords).keywords["options"]  # it refuses a misspelt name before anything runs
+        options = optimize(len, **keywords).options  # it compiles nothing yet, but refuses a misspelt name
         settings.append(([label for label, _ in combination], keywords, fingerprint(options)))
     cells = []
     for name, program in programs.items():

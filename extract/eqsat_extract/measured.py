@@ -10,7 +10,7 @@ import numpy as np
 import eqsat_codegen
 from eqsat.ir.nodes import Program
 from eqsat.ir.structure import Structure
-from eqsat.ir.types import NATIVE_DTYPES, is_static
+from eqsat.ir.types import NATIVE_DTYPES, TensorType, is_static
 from eqsat_codegen import store
 from eqsat_codegen.machine import Machine
 from eqsat_codegen.native.entry import load
@@ -31,9 +31,8 @@ def kernel_seconds(kernel: CostKernel, machine: Machine) -> float | None:
     """None for a call, loop or branch, whose time depends on its arguments, and for what native code cannot run."""
     program = _as_it_runs(kernel)
     types = [node.type for node in (*program.params, *program.roots, kernel.operation)]
-    runs = all(is_static(type_.shape) for type_ in (*types, *kernel.nodes)) and all(
-        typed.dtype in NATIVE_DTYPES for typed in (*types, *kernel.nodes)
-    )
+    types += [TensorType(node.dtype, node.shape) for node in kernel.nodes]
+    runs = all(is_static(shape) and dtype in NATIVE_DTYPES for dtype, shape in types)
     if kernel.operation.op in _NEEDS_REAL_ARGUMENTS or not runs:
         return None
     digest = Structure(program).digest
