@@ -26,12 +26,12 @@ class Campaign:
         with Worker() as worker:
             while (seed := self._next_seed()) is not None:
                 programs = self.arguments.bulk if seed % 2 else 1
-                outcome = worker.try_seed(seed, programs)
-                if self.is_stopped:
-                    return
+                with self.lock:  # generating silences warnings, which is not safe for threads
+                    case = random_case(seed, programs)
+                outcome = worker.compare(case)
                 self._record(outcome, programs)
                 if outcome.failed:
-                    case, outcome = shrink(random_case(seed, programs), outcome, worker.compare)
+                    case, outcome = shrink(case, outcome, worker.compare)
                     print(f"\nseed {seed}: {outcome.status}\n{outcome.detail}\n{case}\n", flush=True)
 
     def _next_seed(self):
@@ -64,7 +64,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=100_000, help="how many programs to compare")
     parser.add_argument("--workers", type=int, default=os.cpu_count(), help="how many processes to run")
-    parser.add_argument("--bulk", type=int, default=8, help="how many short programs each odd seed compiles together")
+    parser.add_argument("--bulk", type=int, default=16, help="how many short programs each odd seed compiles together")
     campaign = Campaign(arguments := parser.parse_args())
     os.environ["OPENBLAS_NUM_THREADS"] = os.environ["RAYON_NUM_THREADS"] = "1"  # the workers fill the cores
     with ThreadPoolExecutor(arguments.workers) as threads:

@@ -51,7 +51,7 @@ def _random_program(rng, first_number, is_large, is_short):
         draft = Draft(rng, first_number, is_large)
         moves = _WITH_IR if draft.chance(0.3) else numpy_moves.MOVES
         draft.argument()
-        wanted = draft.between(2, 4) if is_short else draft.pick([2, 3, 4, 5, 6, 8, 12])
+        wanted = draft.pick([1, 2, 2, 3, 3, 4]) if is_short else draft.pick([2, 3, 4, 5, 6, 8, 12])
         for move in rng.choices(list(moves), list(moves.values()), k=4 * wanted):
             wanted -= _play(draft, move)
             if not wanted or draft.number > first_number + 80:

@@ -1,6 +1,7 @@
 """The moves that add NumPy lines to a draft `d`. Each starts from a value `x`, and may be rejected."""
 
 import math
+import re
 
 from fuzz.reference import Unspecified
 
@@ -42,6 +43,24 @@ def arithmetic(d, x):
     d.let(f" {symbol} ".join(operands), "arithmetic" * (is_complex and symbol in "*/"))
 
 
+# What a simplifier is tempted by. Each is an identity for real numbers or small integers, but not for every value.
+_TEMPTATIONS = """x + 0; x - 0; 0 - x; x * 1; x * 0; x * -1; x / 1; x / 4; x / 3; x / x; x - x; x + x; -(-x); x - -y;
+    x + -y; -x * -y; -(x - y); -x / y; x + y - y; x - y + y; x * y / y; (x + 1) + 2; (x * 2) * 3; (x * 2) / 2;
+    (x - 1) + 1; x * y + x * x; x * 2 + y * 2; abs(-x); abs(abs(x)); abs(x * x); np.sqrt(x * x); np.sqrt(x) ** 2;
+    1 / (1 / x); x // 1; x // 4; x % 1; x % 8; x // -1; x == x; x != x; x <= x; x < x; ~(x < y); ~(x >= y); ~(x == y);
+    ~~x; x & x; x | 0; x ^ x; x & 0; x ^ y ^ y; x << 0; (x << 1) >> 1; (x << 3) << 5; ~x & ~y; x + 1 > x; x - y > 0;
+    np.where(~(x > y), x, y); np.where(x > y, x, x); np.where(x == y, x, y); np.where(x < 0, -x, x);
+    np.where(x > y, True, False); np.where(x > 0, np.where(x > 0, x, 1), y); np.where(True, x, y); (x > 0) * y;
+    np.floor(np.ceil(x)); np.floor(-x); x + np.zeros_like(x); x * np.ones_like(x); x + np.full_like(x, 2) * 3"""
+
+
+def temptation(d, x):
+    y = d.partner(x, x.dtype)
+    if x.kind == "c" or not x.ndim:
+        raise Unspecified
+    d.let(re.sub(r"\b[xy]\b", lambda found: x if found[0] == "x" else y, d.pick(_TEMPTATIONS.split(";")).strip()))
+
+
 def binary(d, x):
     if d.chance(0.1):
         d.let(f"np.{d.pick(['copysign', 'nextafter'])}({x}, {d.partner(x)})", "bits")
@@ -67,7 +86,9 @@ def convert(d, x):
     if d.chance(0.15) and x.kind in "iuf":
         d.let(f"{x}.view('{d.pick('iuf')}{x.data.itemsize}')", "bits")
     else:
-        d.let(f"{x}.astype({d.any_dtype()!r})", "cast")
+        y = d.let(f"{x}.astype({d.any_dtype()!r})", "cast")
+        if d.chance(0.4):
+            d.let(f"{y}.astype({d.pick([x.dtype, d.any_dtype()])!r})", "cast")
 
 
 def create(d, x):
@@ -221,6 +242,23 @@ def call(d, x):
         d.let(f"np.argsort({x}, {d.axis(x)}, kind='stable')")
 
 
+def on_parts(d, x):
+    """The same op on neighbouring slices, joined again."""
+    axis = d.axis(x)
+    cut, before, name = d.between(0, x.shape[axis]), ":, " * axis, d.pick(["-", "~", "2 + ", ""])
+    parts = [f"{name}{x}[{before}:{cut}]", f"{name}{x}[{before}{cut + d.pick([0, 0, 1])}:]"]
+    d.let(f"np.concatenate([{', '.join(parts[:: d.pick([1, 1, -1])])}], {axis})")
+
+
+def sweep(d, x):
+    """An unrolled loop that updates an array from its own neighbours."""
+    x, before = x if d.is_writable(x) else d.let(f"np.array({x})"), ":, " * (axis := d.axis(x))
+    for k in range(1, min(x.shape[axis], d.between(2, 5))):
+        row, other = d.let(f"{x}[{before}{k}, ...]"), d.let(f"{x}[{before}{d.pick([k - 1, k - 1, 0, -1])}, ...]")
+        d.do(f"np.{d.pick(['add', 'subtract'])}({row}, {other}, out={d.pick([row, row, other])})")
+    d.pool.append(x)
+
+
 def write(d, x):
     if not d.is_writable(x):
         x = d.let(f"np.array({x})")
@@ -251,6 +289,7 @@ MOVES = {
     function: 4,
     power: 1,
     arithmetic: 14,
+    temptation: 6,
     binary: 6,
     extreme: 3,
     select: 3,
@@ -268,5 +307,7 @@ MOVES = {
     contract: 7,
     look_up: 4,
     call: 0.5,
+    on_parts: 1.5,
+    sweep: 1.5,
     write: 9,
 }

@@ -24,10 +24,9 @@ def worker():
 def test_random_programs_agree_with_numpy(worker, first_seed):
     agreed = 0
     for seed in range(first_seed, first_seed + 20):
-        programs = 8 if seed % 4 == 1 else 1
-        outcome = worker.try_seed(seed, programs)
+        outcome = worker.compare(case := random_case(seed, 16 if seed % 4 == 1 else 1))
         if outcome.failed:
-            case, outcome = shrink(random_case(seed, programs), outcome, worker.compare)
+            case, outcome = shrink(case, outcome, worker.compare)
             pytest.fail(f"seed {seed}: {outcome.status}\n{outcome.detail}\n{case}")
         agreed += outcome.status == "agreed"
     assert agreed >= 16
@@ -72,7 +71,6 @@ def lengthen_tail_masks():
 
 
 def test_a_tail_mask_that_is_a_lane_long_is_caught_and_the_fuzzer_survives():
-    only_reads = "a0 = array('int32', (7,))\nv1 = a0.max()\nreturn v1"
     with Worker(lengthen_tail_masks) as faulty:
-        assert faulty.compare(Case.parse(only_reads)).status == "crash or hang"
-        assert first_failure(faulty.compare)[1].status in ("crash or hang", "write out of bounds from fenced kernels")
+        assert any(faulty.compare(random_case(seed)).status == "crash" for seed in range(100))
+        assert faulty.compare(Case.parse("a0 = array('int32', (64,))\nv1 = -a0\nreturn v1")).status == "agreed"
