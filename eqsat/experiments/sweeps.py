@@ -116,8 +116,8 @@ def _cells(
     cells = []
     for name, program in programs.items():
         identity = _identity(program)
-        for labels, keywords, options in settings:
-            digest = "d" + hashlib.sha256(f"{identity} {options}".encode()).hexdigest()[:12]  # never read as a number
+        for labels, keywords, setting in settings:
+            digest = "d" + hashlib.sha256(f"{identity} {setting}".encode()).hexdigest()[:12]  # never read as a number
             cells.append(Cell(dict(zip(AXES, (name, *labels)), digest=digest), program, keywords, seconds))
     return cells
 
