@@ -7,6 +7,9 @@ from eqsat.errors import ProgramError
 MAX_RANK = 64
 MAX_NESTING = 64
 MAX_CONSTANT_BYTES = 1 << 34
+MAX_BRACKETS = 1000
+MAX_AFFINE_CHARACTERS = 10_000
+MAX_ALIAS_CHARACTERS = 1 << 26
 
 
 @dataclass(frozen=True)
@@ -14,7 +17,7 @@ class Limits:
     """Saturation stops at `nodes`, `iterations` or `seconds` and keeps what it has. Past `ops` is a LimitError."""
 
     nodes: int = 1_000_000
-    iterations: int = 60
+    iterations: int = 200
     seconds: float = 30.0
     ops: int = 100_000
 

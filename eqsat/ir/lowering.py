@@ -75,11 +75,25 @@ def _window_positions(x: Node, starts: Sequence[Node], sizes: tuple[int, ...], r
 def lowered(node: Node) -> Node:
     """The same value over the same operands, from generics and the ops that have no generic form."""
     value = (expanded(node) if node.op in COMPOSITE else None) or node
+    if node.op == "dynamic_slice" and value is not node:
+        return _one_lookup(value, node)
     new: dict[Node, Node] = {}
-    for step in topological([value], node.args.__contains__):
+    for step in topological([value], set(node.args).__contains__):
         new[step] = as_generic(step.with_args(new.get(arg, arg) for arg in step.args))
         new[step].origin = node.origin
     return new.get(value, value)
+
+
+def _one_lookup(take: Node, node: Node) -> Node:
+    """A dynamic slice is one op, so the arithmetic on its positions belongs in its one kernel."""
+    body, steps = BodyBuilder(), {}
+    for number, start in enumerate(node.args[1:], 1):
+        steps[start] = body.add(Load(start.dtype, number, ()))
+    for part in topological(take.args[1:], steps.__contains__):
+        step = as_generic(part).attr[-1]
+        steps[part] = body.add(step._replace(args=tuple(steps[arg] for arg in part.args)))
+    result = body.add(Lookup(node.dtype, 0, (steps[take.args[1]],)))
+    return Node("generic", node.args, body.finish(result), node.type, node.origin)
 
 
 def as_generic(node: Node) -> Node:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 from eqsat.egraph.graph import KERNEL_OPS, Graph, GraphNode
@@ -31,8 +31,8 @@ class Pricing:
         assert self.model.node is not None
         self._price_node = functools.cache(self.model.node)
         self._kernel_costs: dict[Kernel, float] = {}
-        self._describe = functools.cache(self._describe)  # type: ignore[method-assign]
-        self._price_kernel = functools.cache(self._price_kernel)  # type: ignore[method-assign]
+        self._describe = functools.cache(_describe)
+        self._price_kernel = functools.cache(self.model.kernel or functools.partial(_sum_of_nodes, self._price_node))
         self._sources: dict[int, Source] = {}
         self._read_only: set[int] = set()
         self._depths: dict[int, int] = {}  # how many ops of the input lead up to each class
@@ -125,9 +125,6 @@ class Pricing:
             self._kernel_costs[kernel] = sum(map(self._price_kernel, self.kernels(kernel)))
         return self._kernel_costs[kernel]
 
-    def _price_kernel(self, kernel: CostKernel) -> float:
-        return self.model.kernel(kernel) if self.model.kernel else sum(map(self._price_node, kernel.nodes))
-
     def kernels(self, kernel: Kernel) -> list[CostKernel]:
         """The loops that a choice for one tensor runs: none for an alias, and any copies that it forces."""
         eclass = self.graph.nodes[kernel.node].eclass
@@ -152,15 +149,22 @@ class Pricing:
                 found.append(copy_kernel(Source(TensorType(attr[1][-1].dtype, attr[0].domain), "intermediate")))
         return found
 
-    def _describe(self, op: str, attr: Any, target: Source, sources: tuple[Source, ...]) -> tuple[CostKernel, ...]:
-        if op in ("generic", "generic_update"):
-            return (describe_kernel(op, attr, target, sources),)
-        params = [build.param(k, *source.type) for k, source in enumerate(sources)]
-        node = Node(op, params, attr, target.type)
-        if is_alias(node) and sources[0].strides is None:
-            return ()
-        known = dict(zip(params, sources))
-        value = lowered(node)
-        steps = topological([value], known.__contains__)
-        known |= {step: target if step is value else Source(step.type, "intermediate") for step in steps}
-        return tuple(describe_kernel(s.op, s.attr, known[s], tuple(known[arg] for arg in s.args)) for s in steps)
+
+def _sum_of_nodes(price: Callable[[CostNode], float], kernel: CostKernel) -> float:
+    return sum(map(price, kernel.nodes))
+
+
+def _describe(op: str, attr: Any, target: Source, sources: tuple[Source, ...]) -> tuple[CostKernel, ...]:
+    if op in ("generic", "generic_update"):
+        return (describe_kernel(op, attr, target, sources),)
+    params = [build.param(k, *source.type) for k, source in enumerate(sources)]
+    node = Node(op, params, attr, target.type)
+    if is_alias(node) and sources[0].strides is None:
+        return ()
+    if op == "dynamic_slice" and is_static(node.shape):  # its positions cost next to nothing, and it runs as a copy
+        return _describe("slice", build.Slice((0,) * node.rank, (1,) * node.rank, node.shape), target, sources[:1])
+    known = dict(zip(params, sources))
+    value = lowered(node)
+    steps = topological([value], known.__contains__)
+    known |= {step: target if step is value else Source(step.type, "intermediate") for step in steps}
+    return tuple(describe_kernel(s.op, s.attr, known[s], tuple(known[arg] for arg in s.args)) for s in steps)
