@@ -104,7 +104,11 @@ class _Module:
         return name
 
     def callee(self, callee: Callee) -> str:
-        """An opaque call has a name for people, which must not become code. So its function goes in pickled."""
+        """The name of a call is for people, and must not become code. Its function spells itself, or is pickled."""
+        source: list[str] = getattr(callee.function, "python_source", list)()
+        if callee not in self.callees and source:
+            name = self.callees[callee] = f"call{len(self.callees)}"
+            self.functions.append("\n    ".join([f"def {name}({source[0]}):", *source[1:]]))
         if callee not in self.callees:
             name = self.callees[callee] = f"call{len(self.callees)}"
             try:

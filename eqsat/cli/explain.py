@@ -27,7 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     examples = map(_example, arguments.arg)
-    optimized = optimize(_target(arguments.file), *examples, **vars(parse_options(arguments)), strict=True)
+    options = parse_options(arguments)
+    keywords = {name: getattr(options, name) for name in ("rules", "cost", "extractor", "fast_math", "limits")}
+    optimized = optimize(_target(arguments.file), *examples, **keywords, strict=True)
     if not arguments.arg and hasattr(optimized, "__wrapped__"):
         raise ProgramError("give the type of each of the function's arguments with --arg, such as --arg float32[64,3]")
     if arguments.picture:

@@ -4,12 +4,12 @@ import collections
 import html
 import itertools
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 _LETTER, _PAD, _GAP, _CELL_HEIGHT, _CAPTION, _LAYER_GAP, _MARGIN = 7.3, 6, 16, 24, 14, 46, 12
 _LONGEST_LABEL = 34
-_SWEEPS = 4
+_SWEEPS, _LONGEST_ROUTE = 4, 16
 
 STYLE = """
 .eqsat text { font: 12px ui-monospace, Menlo, Consolas, monospace; fill: #1f2933; text-anchor: middle; }
@@ -79,14 +79,29 @@ def _layers(boxes: Sequence[Box]) -> list[list[int]]:
     return [layers[depth] for depth in sorted(layers)]
 
 
-def _centres(boxes: Sequence[Box], layers: list[list[int]], widths: list[float]) -> list[float]:
-    """Each box moves towards its neighbours, as far as the others in its layer let it."""
-    neighbours: list[list[int]] = [[] for _ in boxes]
-    for number, box in enumerate(boxes):
-        for x in {x for cell in box.cells for x in cell.operands} - {number}:
-            neighbours[number].append(x)
-            neighbours[x].append(number)
-    centres = [0.0] * len(boxes)
+def _lanes(boxes: Sequence[Box], layers: list[list[int]]) -> dict[tuple[int, int], list[int]]:
+    """The places that each edge passes, from its source to its user. A long edge gets a lane in each layer between."""
+    rows = {k: row for row, layer in enumerate(layers) for k in layer}
+    lanes: dict[tuple[int, int], int] = {}  # by source and row, so that the edges from one box share theirs
+    routes = {}
+    for user, box in enumerate(boxes):
+        for source in dict.fromkeys(x for cell in box.cells for x in cell.operands):
+            between = range(rows[source] + 1, rows[user]) if rows[user] - rows[source] <= _LONGEST_ROUTE else ()
+            for row in between:
+                if (source, row) not in lanes:
+                    lanes[source, row] = len(boxes) + len(lanes)
+                    layers[row].append(lanes[source, row])
+            routes[source, user] = [source, *(lanes[source, row] for row in between), user]
+    return routes
+
+
+def _centres(routes: Iterable[list[int]], layers: list[list[int]], widths: list[float]) -> list[float]:
+    """Each box and lane moves towards its neighbours, as far as the others in its layer let it."""
+    neighbours: list[list[int]] = [[] for _ in widths]
+    for above, below in dict.fromkeys(pair for route in routes for pair in itertools.pairwise(route)):
+        neighbours[above].append(below)
+        neighbours[below].append(above)
+    centres = [0.0] * len(widths)
     for layer in (layers[::-1] + layers) * _SWEEPS:
         wanted = {k: statistics.fmean([centres[x] for x in neighbours[k]] or [0]) for k in layer}
         order = sorted(layer, key=wanted.__getitem__)
@@ -100,9 +115,21 @@ def _centres(boxes: Sequence[Box], layers: list[list[int]], widths: list[float])
     return [centre - least + _MARGIN for centre in centres]
 
 
+def _curve(points: list[tuple[float, int]], height: int) -> str:
+    """From under the first point to the cell under the last. Each point is the top of a place."""
+    bend = _LAYER_GAP * 0.6
+    steps = [
+        f"C{x:.1f} {y + height + bend:.1f} {next_x:.1f} {next_y - bend:.1f} {next_x:.1f} {next_y}"
+        for (x, y), (next_x, next_y) in itertools.pairwise(points)
+    ]
+    return f"M{points[0][0]:.1f} {points[0][1] + height}{f'v{height}'.join(steps)}v{_PAD}"
+
+
 def draw(boxes: Sequence[Box]) -> Drawing:
     layers, widths, height = _layers(boxes), list(map(_box_width, boxes)), _CELL_HEIGHT + _CAPTION + 2 * _PAD - 2
-    centres = _centres(boxes, layers, widths)
+    routes = _lanes(boxes, layers)
+    widths += [0.0] * (sum(map(len, layers)) - len(boxes))
+    centres = _centres(routes.values(), layers, widths)
     tops = {k: _MARGIN + row * (height + _LAYER_GAP) for row, layer in enumerate(layers) for k in layer}
     frames, edges, shapes = [], [], []
     for number, box in enumerate(boxes):
@@ -116,10 +143,10 @@ def draw(boxes: Sequence[Box]) -> Drawing:
             width, mark = _cell_width(cell), " marked" * cell.is_marked
             curves = ""
             for k, operand in enumerate(cell.operands):
-                x, y = left + width * (k + 1) / (len(cell.operands) + 1), tops[operand] + height
-                bend = _LAYER_GAP * 0.6
-                curves += f"M{centres[operand]:.1f} {y}C{centres[operand]:.1f} {y + bend:.1f} "
-                curves += f"{x:.1f} {top - bend:.1f} {x:.1f} {top}v{_PAD}"
+                *passed, _ = routes[operand, number]
+                points = [(centres[place], tops[place]) for place in passed]
+                points.append((left + width * (k + 1) / (len(cell.operands) + 1), top))
+                curves += _curve(points, height)
             edges.append((cell.is_marked, f'<path class="{mark.strip()}" d="{curves}"/>' * bool(curves)))
             shapes.append(
                 f'<g class="cell{mark}"><title>{escaped(cell.tooltip or cell.label)}</title><path d="{curves}"/>'

@@ -26,7 +26,7 @@ from eqsat_rules.authoring.graph_terms import GraphTerms
 from eqsat_rules.authoring.matching import Site
 from eqsat_rules.authoring.pattern_rule import Miss, PatternRule
 
-_USES_TRIED, _OPS_TRIED = 8, 2000
+_USES_TRIED, _NODES_TRIED = 8, 6000
 
 
 Binder = Callable[[tuple[Any, ...], dict[str, Any]], Any]  # from a call's arguments to the program's arrays
@@ -194,7 +194,7 @@ class _Inquiry:
     @property
     def tries(self) -> int:
         """How many uses of the rule to price. Each takes a compilation."""
-        return min(max(_OPS_TRIED // (len(self.source.nodes) + 1), 1), _USES_TRIED)
+        return min(max(_NODES_TRIED // (len(self.saturated.graph.nodes) + 1), 1), _USES_TRIED)
 
     def forced(self, without: Lookups) -> Iterator[Choice]:
         """Extract with one class held to the nodes that only this rule brings."""

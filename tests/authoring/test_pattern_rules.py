@@ -175,7 +175,7 @@ def test_a_rule_may_share_its_name_with_a_built_in_one():
 def test_an_endless_rule_stops_is_named_and_leaves_the_program_right():
     @eqsat.rule
     def endless(x):
-        return np.abs(x), np.abs(~~(x + 1) - 1)
+        return np.abs(x), np.abs(np.where(x > 5, x, np.minimum(x, 5)))
 
     x = integers(5)
     fast = eqsat.optimize(lambda x: np.abs(x) * 3, x, rules=["default", endless], limits={"nodes": 400})

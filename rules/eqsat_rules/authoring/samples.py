@@ -39,10 +39,10 @@ def elements(shapes: Shapes) -> int:
 
 
 def _smallest_first(found: Iterable[Shapes]) -> list[Shapes]:
-    """An empty axis counts as one of 3, since a counterexample without one is easier to follow."""
+    """Empty ones come last, since a counterexample with elements is easier to follow."""
 
-    def size(shapes: Shapes) -> tuple[int, int]:
-        return sum(math.prod(n or 3 for n in shape) for shape in shapes), sum(map(len, shapes))
+    def size(shapes: Shapes) -> tuple[int, ...]:
+        return any(0 in shape for shape in shapes), elements(shapes), sum(map(len, shapes))
 
     return sorted(dict.fromkeys(found), key=size)
 
@@ -244,7 +244,7 @@ def every_value(dtype: DType) -> np.ndarray:
 
 
 def random_values(dtype: DType, count: int, style: str, rng: np.random.Generator) -> np.ndarray:
-    """The styles are "whole" (small integers), "moderate", "spread" (over many magnitudes), "huge", "tiny" and "any"."""
+    """The styles: "whole" (small integers), "moderate", "spread" (many magnitudes), "huge", "tiny" and "any"."""
     if dtype == BOOL:
         return rng.random(count) < 0.5
     if kind(dtype) == "c":
