@@ -1,7 +1,8 @@
 """How each compiler is given a benchmark program.
 
 A program is compiled on one input, then checked and timed on another. Peers get their own array type, already on their
-device, and eqsat gets NumPy arrays. Every call allocates its outputs.
+device, and eqsat gets NumPy arrays. So XLA and IREE are timed on a dense copy of a strided or Fortran-order input.
+Every call allocates its outputs.
 """
 
 import functools

@@ -39,7 +39,7 @@ def first_call(name, cache, from_disk):
     command = [sys.executable, "-c", _FIRST_CALL, name]
     *seconds, hit = json.loads(subprocess.check_output(command, cwd=Path(__file__).parent, env=environment))
     if hit != from_disk:
-        sys.exit(f"{name} was {'' if hit else 'not '}in the disk cache, against expectation")
+        sys.exit(f"{name} was {'' if hit else 'not '}in the disk cache. Did eqsat's source change during the run?")
     return seconds
 
 

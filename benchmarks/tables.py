@@ -3,6 +3,8 @@
 import math
 import statistics
 
+_UNITS = (("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9))
+
 
 def print_row(*cells):
     print("| " + " | ".join(str(cell).replace("|", "\\|") for cell in cells) + " |", flush=True)
@@ -22,7 +24,7 @@ def print_table(header, rows):
 
 def duration(seconds):
     """About three digits, and a unit."""
-    unit, scale = next((pair for pair in (("s", 1), ("ms", 1e-3)) if seconds >= pair[1]), ("µs", 1e-6))
+    unit, scale = next((pair for pair in _UNITS if seconds >= pair[1]), _UNITS[-1])
     value = seconds / scale
     return f"{value:.{0 if value >= 100 else 1 if value >= 10 else 2}f} {unit}"
 
