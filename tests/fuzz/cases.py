@@ -8,12 +8,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from eqsat_rules import SETS
-from fuzz import ir_moves, numpy_moves
+from fuzz import idioms, ir_moves, numpy_moves
 from fuzz.drafts import REJECTIONS, Draft
 from fuzz.reference import DEFINITION, NAME
 
 MLIR_FORMS = ("stablehlo", "linalg", "linalg-map", "flow")
-_WITH_IR = numpy_moves.MOVES | ir_moves.MOVES
+_NUMPY = numpy_moves.MOVES | idioms.MOVES
+_WITH_IR = _NUMPY | ir_moves.MOVES
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,11 @@ def _random_program(rng, first_number, is_large, is_short):
     """It has at least one op whose result is returned or written to an argument."""
     while True:
         draft = Draft(rng, first_number, is_large)
-        moves = _WITH_IR if draft.chance(0.3) else numpy_moves.MOVES
+        moves = _WITH_IR if draft.chance(0.3) else _NUMPY
+        if draft.chance(0.4):  # a few moves meet each other far more often than in the whole mix
+            moves = dict.fromkeys(rng.choices(list(moves), list(moves.values()), k=4), 1)
+        if is_short:  # one call into Python would keep all the programs of a case from the fenced run
+            moves = {move: weight for move, weight in moves.items() if move is not numpy_moves.call} or _NUMPY
         draft.argument()
         wanted = draft.pick([1, 2, 2, 3, 3, 4]) if is_short else draft.pick([2, 3, 4, 5, 6, 8, 12])
         for move in rng.choices(list(moves), list(moves.values()), k=4 * wanted):

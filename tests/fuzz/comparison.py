@@ -14,6 +14,7 @@ import eqsat
 from eqsat.frontends.python.foreign import is_plain
 from eqsat.interpreter import interpret
 from eqsat.ir import build
+from eqsat.ir.nodes import topological
 from eqsat.optimized import FORMS
 from eqsat_codegen.machine import host_machine, named_machine, require_runnable
 from fuzz.arrays import Fences
@@ -99,7 +100,7 @@ def _ways(fast, form):
     }
     if compiled._staged.native:
         runs["fenced kernels"] = functools.partial(run_fenced, compiled._staged.native, compiled._library)
-    has_calls = any(node.op == "call" for node in compiled.chosen.nodes)
+    has_calls = any(node.op == "call" for node in topological(compiled.chosen.roots[len(compiled.chosen.effects) :]))
     if form == "numpy" or (form and not has_calls):  # MLIR cannot call back into Python
         runs[f"the {form} form"] = lambda _, inputs: _run_form(compiled, form, inputs)
     ways = {name: in_place_of_native_code(run) for name, run in runs.items()}
@@ -111,7 +112,7 @@ def _run_form(compiled, form, inputs):
     if form == "numpy":
         exec(text, scope := {})
         results = scope["main"](*inputs)
-        return (results,) if len(program.results) == 1 else results or ()
+        return [np.array(x, order="C") for x in ((results,) if len(program.results) == 1 else results or ())]
     from mlir_oracles import read_back
 
     results = read_back(text, *inputs)

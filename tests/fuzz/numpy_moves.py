@@ -221,6 +221,8 @@ def contract(d, x):
 def look_up(d, x):
     axis = d.axis(x)
     n, shape, before = x.shape[axis], [d.extent() for _ in range(d.pick([0, 1, 1, 1, 2]))], ":, " * axis
+    if not n:
+        raise Unspecified
     match d.between(0, 5):
         case 0:
             d.let(f"{x}[{before}{[d.between(-n, n - 1) for _ in range(d.between(1, 5))]}]")

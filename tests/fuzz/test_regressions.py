@@ -21,3 +21,11 @@ def test_a_copy_of_a_broadcast_argument_is_not_packed_without_end():
     v4 = v2[::-1, 78:1:-1]
     return v4
     """)
+
+
+def test_windows_over_an_array_that_is_empty_on_another_axis():
+    check("""
+    a0 = array('float32', (0, 17, 4), 'small', 'C', 86)
+    v1 = windows(a0, 2, axis=2).sum(0)
+    return v1
+    """)

@@ -258,7 +258,7 @@ def windows(x: Array, window_shape: Any, axis: Any = None, *, subok: bool = Fals
     x, sizes = _array(x), shape_from(window_shape)
     axes = range(x.ndim) if axis is None else [axis_from(k, x.ndim) for k in integers(axis)]
     counts = [n - sum(size - 1 for size, k in zip(sizes, axes) if k == here) for here, n in enumerate(x.shape)]
-    if len(axes) != len(sizes) or min(counts, default=1) < 1:
+    if len(axes) != len(sizes) or any(counts[k] < 1 for k in axes):
         raise invalid(f"a window of shape {sizes} does not fit the shape {x.shape}")
     domain = (*counts, *sizes)
     moves = list(zip(maps.identity(domain).indices, (*range(x.ndim), *axes)))
