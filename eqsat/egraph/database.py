@@ -1,11 +1,13 @@
 """One egglog e-graph, driven in bulk through its bindings: rows go in by file and come out by `freeze`."""
 
 import collections
+import contextlib
 import dataclasses
 import functools
+import os
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import egglog
@@ -107,6 +109,16 @@ def _loader(table: str) -> str:
     return f"(relation {table}-row ({plain})) (rule (({table}-row {' '.join(columns)})) ({action}) :ruleset load)"
 
 
+@contextlib.contextmanager
+def _file_of(text: str) -> Iterator[str]:
+    """The path of a file with this text. It is in memory where possible, so that a full disk stops no compilation."""
+    in_memory = hasattr(os, "memfd_create") and os.path.isdir("/proc/self/fd")
+    with open(os.memfd_create("eqsat-rows"), "wb") if in_memory else tempfile.NamedTemporaryFile() as file:
+        file.write(text.encode())
+        file.flush()
+        yield f"/proc/self/fd/{file.fileno()}" if in_memory else file.name
+
+
 class Database:
     def __init__(self, rules: Sequence[EgglogRule], activity: dict[str, RuleActivity]) -> None:
         self._egraph = bindings.EGraph()
@@ -130,10 +142,8 @@ class Database:
             if table not in self._loadable:
                 self._loadable.add(table)
                 self._run(_loader(table))
-            with tempfile.NamedTemporaryFile("w") as file:
-                file.write("".join("\t".join(map(str, row)) + "\n" for row in rows))
-                file.flush()
-                self._egraph.run_program(bindings.Input(bindings.PanicSpan(), f"{table}-row", file.name))
+            with _file_of("".join("\t".join(map(str, row)) + "\n" for row in rows)) as path:
+                self._egraph.run_program(bindings.Input(bindings.PanicSpan(), f"{table}-row", path))
         if not self._pending:
             return False
         self._pending.clear()

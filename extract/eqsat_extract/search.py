@@ -77,6 +77,8 @@ class _State:
         if eclass in self.roots or eclass not in self.live or not self.deriver.has_alternative(eclass):
             return False
         users = self._in_order(self.users[eclass])
+        if any(len(self.operands[user]) > _LARGEST_KERNEL for user in users):
+            return False  # a kernel for so wide a user would be refused, after a derivation for each of its operands
         if len(users) > 1 and self._ban_for_some(eclass, users, quickly):
             return True
         patched = self.deriver.derive(users, eclass, self.live)

@@ -13,9 +13,8 @@ from eqsat.ir.index import Index
 from eqsat_codegen.machine import Machine
 from eqsat_codegen.schedule.pieces import Over, Piece
 from eqsat_codegen.schedule.tasks import Call
-from eqsat_codegen.schedule.tiling import Tiling
+from eqsat_codegen.schedule.tiling import LINE, Tiling
 
-LINE = 64
 _MOST_LINES = 4  # on one trip; more would compete with the loop's own loads
 _MOST_SLABS = 2
 

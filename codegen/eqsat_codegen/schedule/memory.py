@@ -18,7 +18,7 @@ from eqsat.ir.maps import IndexMap
 from eqsat.ir.nodes import Node, Program
 from eqsat.ir.types import TensorType
 from eqsat_codegen.machine import Machine
-from eqsat_codegen.schedule.nests import Layout, dense, like
+from eqsat_codegen.schedule.nests import Layout, dense, like, spaced
 from eqsat_codegen.schedule.pieces import split_into_pieces
 from eqsat_codegen.schedule.plans import Part, plan_generic
 
@@ -229,10 +229,13 @@ class _Placer:
     def _layout(self, node: Node, operands: list[Buffer]) -> Layout:
         """Row-major, unless the operands agree on another order and nothing that follows minds."""
         free = node in self.free_results
-        if node in self.wanted_dense or (not free and all(x.layout.is_dense for x in operands)):
-            return dense(node.type)
-        loads = [(step, operands[step.operand].layout) for step in node.attr if type(step) is Load]
-        return like(node.type, [layout.flat(step.indices) for step, layout in loads])
+        layout = dense(node.type)
+        if node in self.wanted_dense:
+            return layout
+        if free or not all(x.layout.is_ordered for x in operands):
+            loads = (step for step in node.attr if type(step) is Load)
+            layout = like(node.type, [operands[step.operand].layout.flat(step.indices) for step in loads])
+        return layout if free or node in self.overwritten or not layout.is_dense else spaced(node.type)
 
     def _is_spent(self, buffer: Buffer) -> bool:
         return buffer.storage.writable and not buffer.storage.unread

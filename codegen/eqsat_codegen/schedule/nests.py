@@ -21,6 +21,12 @@ class Layout(NamedTuple):
         return all(extent <= 1 or stride == wanted for extent, stride, wanted in pairs)
 
     @property
+    def is_ordered(self) -> bool:
+        """Whether the axes lie in row-major order, with or without gaps."""
+        paces = [abs(stride) for extent, stride in zip(self.type.shape, self.strides) if extent > 1]
+        return paces == sorted(paces, reverse=True)
+
+    @property
     def span(self) -> int:
         """The bytes from its first element to its last."""
         (dtype, shape), strides = self
@@ -32,6 +38,14 @@ class Layout(NamedTuple):
 
 def dense(type_: TensorType) -> Layout:
     return Layout(type_, row_major(type_.shape))
+
+
+def spaced(type_: TensorType) -> Layout:
+    """Row-major, with a gap after each row if the rows would otherwise all fall into the same few cache sets."""
+    dtype, shape = type_
+    if len(shape) < 2 or shape[-1] * dtype.itemsize % 2048 or type_.size < 16 * shape[-1] or 0 in shape:
+        return dense(type_)
+    return Layout(type_, row_major((*shape[:-1], shape[-1] + 64 // dtype.itemsize)))
 
 
 def like(type_: TensorType, addresses: Sequence[Index]) -> Layout:

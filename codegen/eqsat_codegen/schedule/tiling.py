@@ -15,10 +15,12 @@ from eqsat.ir.types import HALVES, I64, DType, kind, real_dtype
 from eqsat_codegen.machine import Machine
 from eqsat_codegen.schedule.pieces import Over, Piece, dependencies
 
+LINE = 64  # bytes
 SHUFFLED_STRIDE = 8  # up to this stride, whole vectors are loaded and the lanes picked out of them
 _LATENCY = 8  # slots from one link of a chain of sums to the next
 _CODE_STEPS = 260  # steps times points in one loop body: compile time bounds unrolling
 _LONGEST_ROW = 16  # of a transposed tile; LLVM is slow on larger networks of shuffles
+_NEW_LINE = 1.5  # slots to bring a line from L2
 _FAR_LINE = 6  # slots of waiting for a cache line that nothing has prefetched
 _WORTH_PACKING = 6  # uses of each element
 
@@ -259,8 +261,10 @@ class _Study:
                 packed.append(access.number)
                 waits += pack
                 loads, shuffles = self._stream_slots(access, tiling), 0
-            elif self._is_far(access, tiling):
-                waits += _FAR_LINE * math.prod(trips[axis] for axis in access.scope)
+            elif not access.varies <= self.own and vector.isdisjoint(access.varies):
+                rounds = math.prod(trips[axis] for axis in access.scope)
+                moves += _NEW_LINE * rounds * self._new_lines(access, tiling)
+                waits += _FAR_LINE * rounds * self._is_far(access)
             moves += times * loads * registers(access.varies, real_dtype(access.dtype).itemsize)
             compute += times * shuffles
         chains = 0.0
@@ -281,12 +285,23 @@ class _Study:
         slots = max(compute, moves, chains) + 0.2 * (compute + moves - max(compute, moves)) + waits
         return tiling._replace(slots=slots * (1 + 0.0005 * points), packed=tuple(packed))
 
-    def _is_far(self, access: _Access, tiling: Tiling) -> bool:
+    def _new_lines(self, access: _Access, tiling: Tiling) -> float:
+        """The cache lines that a tile of scalars moves on to with each trip of the innermost loop."""
+        size = access.dtype.itemsize
+        owner = next(
+            self.nest.body[k] for k in self.reductions if access.varies.intersection(dict(self.nest.body[k].loops))
+        )
+        lines = min(abs(access.strides.get(summing_order(owner, tiling)[-1].axis) or 0) * size / LINE, 1)
+        for axis, step in tiling.steps.items():
+            lines *= 1 + (step - 1) * min(abs(access.strides.get(axis) or 0) * size / LINE, 1)
+        return lines
+
+    def _is_far(self, access: _Access) -> bool:
         """Whether a reduction takes a few scalars from each of many distant rows, where no prefetcher follows."""
         summed = [abs(access.strides[axis] or 0) for axis in access.varies - self.own]
         size = math.prod(self.extents[axis] for axis in access.varies) * access.dtype.itemsize
         apart = min(summed, default=0) * access.dtype.itemsize >= 512
-        return apart and tiling.vector.isdisjoint(access.varies) and 2 * size > self.machine.cache_bytes[1]
+        return apart and 2 * size > self.machine.cache_bytes[1]
 
     def _stream_slots(self, access: _Access, tiling: Tiling) -> float:
         """A contiguous vector. Those that a reduction sweeps again and again come from L2, or from further away."""
