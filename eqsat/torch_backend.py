@@ -79,6 +79,7 @@ class Graph(Optimized):
         outer, names, left = partitioned(module)
         self._left = self.allowed(_counted(left))
         self.parts = [_Part(self, getattr(outer, name)) for name in names] if outer else [_Part(self, module)]
+        self.specialisations.capacity *= len(self.parts)
         for name, part in zip(names, self.parts):
             delattr(outer, name)
             setattr(outer, name, part)

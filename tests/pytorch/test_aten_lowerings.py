@@ -108,14 +108,26 @@ FORWARD = {
     "creation": (lambda x: [torch.arange(1, 9, 3), torch.arange(0, 1, 0.3), torch.full_like(x, 2), torch.eye(3)], X),
     "complex": (lambda x: torch.view_as_real(torch.view_as_complex(x) * torch.view_as_complex(x)), floats(3, 2)),
     "views": (lambda x: [x.mT * 1, x[-1, 1::2], x[:, None, -9:9], x.diagonal(1, 2, 0), x.unfold(-1, 3, 2)], CUBE),
-    "views of a result": (lambda x: [(y := x * 2)[1], y.permute(2, 0, 1), (x + 1)[:, 1], (x - 1)[:1].expand(3, 4, 5)], CUBE),
+    "views of a result": (
+        lambda x: [(y := x * 2)[1], y.permute(2, 0, 1), (x + 1)[:, 1], (x - 1)[:1].expand(3, 4, 5)],
+        CUBE,
+    ),
     "strides": (lambda x: (x.T * 2).as_strided((3, 3), (2, 1), 4) + 1, X),
     "pieces": (lambda x: [y + 1 for y in (*x.split(2, -1), *x.split([1, 3]), *x.unbind(1))], X),
     "joins": (lambda x: [torch.cat([x, x.new_zeros(0), x.int()], -1), torch.stack([x, x]), x.repeat(2, 1, 3)], X),
     "rolls": (lambda x: [x.roll(2, 1), x.flip(0, -1), F.pixel_shuffle(x.reshape(1, 4, 3, 5), 2)], CUBE),
-    "pads": (lambda x: [F.pad(x, (1, -2, 0, 3), value=7), *(F.pad(x, (2, 1), m) for m in ("reflect", "replicate"))], CUBE),
-    "writes": (lambda x: [x.select_scatter(x[0], 0, -1), x.diagonal_scatter(x[:, 0], 1), x.slice_scatter(x[:2], 0, 1, step=2)], X),
-    "reductions": (lambda x: [x.sum(), x.prod(1), x.amax((0, 2)), x.min(), x.mean(-1, True), x.argmax(), x.argmin(1)], CUBE),
+    "pads": (
+        lambda x: [F.pad(x, (1, -2, 0, 3), value=7), *(F.pad(x, (2, 1), m) for m in ("reflect", "replicate"))],
+        CUBE,
+    ),
+    "writes": (
+        lambda x: [x.select_scatter(x[0], 0, -1), x.diagonal_scatter(x[:, 0], 1), x.slice_scatter(x[:2], 0, 1, step=2)],
+        X,
+    ),
+    "reductions": (
+        lambda x: [x.sum(), x.prod(1), x.amax((0, 2)), x.min(), x.mean(-1, True), x.argmax(), x.argmin(1)],
+        CUBE,
+    ),
     "extremes": (lambda x: [*x.max(1), *x.min(0, True), (x > 0).any(1), (x > -1).all(), (x > 0).sum(0)], X),
     "running": (lambda x: [x.cumsum(1), x.cumprod(0), (x > 0).cumsum(-1), x[0, 0].cumsum(0)], X),
     "spreads": (lambda x: [x.var(), x.std(1), *torch.var_mean(x, 0, correction=0), x.logsumexp(1)], X),
@@ -123,11 +135,25 @@ FORWARD = {
     "products": (lambda x: [x @ x.mT, x[0] @ x[0, 0], torch.addmm(x[0, 0, :4], x[0], x[1].T, beta=2, alpha=3)], CUBE),
     "subscripts": (lambda x, i: [x[:, i], x[i % 3, :, -i], x[:, i[:, None], i], x[..., i], x[i % 3]], CUBE, ROWS),
     "lookups": (lambda x, i: [F.embedding(i.view(2, 3), x), x.index_select(1, i), x.gather(0, i.view(3, 2))], X, ROWS),
-    "index_put": (lambda x, i: [x.index_put((i,), x[0], True), x.index_put((i, i), x[0, 0]), x.index_put((x > 0,), x[0, 0])], X, ROWS),
-    "index_add": (lambda x, i: [x.index_add(1, i[:5], x, alpha=2), x.index_copy(0, i[:1], x[:1]), x.index_fill(0, i, 3)], X, ROWS),
-    "scatters": (lambda x, i: [x.scatter(1, i[:, :1], 2.0), x.scatter(1, i[:, :1], x), x.scatter_add(0, i, x)], X, ROWS.view(3, 2)),
+    "index_put": (
+        lambda x, i: [x.index_put((i,), x[0], True), x.index_put((i, i), x[0, 0]), x.index_put((x > 0,), x[0, 0])],
+        X,
+        ROWS,
+    ),
+    "index_add": (
+        lambda x, i: [x.index_add(1, i[:5], x, alpha=2), x.index_copy(0, i[:1], x[:1]), x.index_fill(0, i, 3)],
+        X,
+        ROWS,
+    ),
+    "scatters": (
+        lambda x, i: [x.scatter(1, i[:, :1], 2.0), x.scatter(1, i[:, :1], x), x.scatter_add(0, i, x)],
+        X,
+        ROWS.view(3, 2),
+    ),
     "scatter_reduce": (
-        lambda x, i: [x.scatter_reduce(0, i, x, r, include_self=s) for r in ("sum", "prod", "amin") for s in (True, False)],
+        lambda x, i: [
+            x.scatter_reduce(0, i, x, r, include_self=s) for r in ("sum", "prod", "amin") for s in (True, False)
+        ],
         X,
         ROWS.view(3, 2),
     ),
@@ -138,7 +164,7 @@ FORWARD = {
     ),
     "adaptive pools": (lambda x: [F.adaptive_avg_pool2d(x, size) for size in (1, (2, 5), 3)], CUBE),
     "pool positions": (lambda x: F.max_pool2d(x.round(), 3, 2, 1, return_indices=True), CUBE),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", FORWARD)
@@ -154,7 +180,12 @@ DIFFERENTIATED = {
     "layer norm": (lambda x, w, b: F.layer_norm(x, (4, 5), w, b), CUBE, X, floats(4, 5)),
     "group norm": (lambda x, w, b: F.group_norm(x, 2, w, b), IMAGE, floats(4), floats(4)),
     "attention": (attend, HEADS, floats(2, 4, 3, 8), floats(2, 4, 3, 8)),
-    "causal attention": (lambda *x: attend(*x, is_causal=True, scale=0.3), HEADS, floats(2, 4, 7, 8), floats(2, 4, 7, 8)),
+    "causal attention": (
+        lambda *x: attend(*x, is_causal=True, scale=0.3),
+        HEADS,
+        floats(2, 4, 7, 8),
+        floats(2, 4, 7, 8),
+    ),
     "masked attention": (lambda x: attend(x, x, x, torch.arange(5) < torch.arange(5)[:, None]), HEADS),
     "grouped attention": (lambda *x: attend(*x, enable_gqa=True), HEADS, floats(2, 2, 5, 8), floats(2, 2, 5, 8)),
     "cross entropy": (lambda x: F.cross_entropy(x, torch.arange(4), ignore_index=2), X),
@@ -164,12 +195,17 @@ DIFFERENTIATED = {
     "depthwise": (lambda *x: F.conv2d(*x, padding=1, groups=4), IMAGE, floats(4, 1, 3, 3)),
     "strided 1 x 1": (lambda *x: F.conv2d(*x, stride=2), IMAGE, floats(3, 4, 1, 1)),
     "conv3d": (F.conv3d, IMAGE[None], floats(3, 2, 2, 3, 1)),
-    "transposed": (lambda *x: F.conv_transpose2d(*x, 2, (1, 3), (1, 0), 2, (1, 2)), IMAGE, floats(4, 3, 3, 2), floats(6)),
+    "transposed": (
+        lambda *x: F.conv_transpose2d(*x, 2, (1, 3), (1, 0), 2, (1, 2)),
+        IMAGE,
+        floats(4, 3, 3, 2),
+        floats(6),
+    ),
     "max pool": (lambda x: F.max_pool2d(x, (3, 2), 2, 1, (1, 2), ceil_mode=True), IMAGE),
     "max pools of 1 and 3 axes": (lambda x: F.max_pool1d(F.max_pool3d(x, 2)[0], 2), IMAGE),
     "average pool": (lambda x: F.avg_pool2d(x, 3, 2, 1, True) + F.avg_pool2d(x, 3, 2, 1, True, False), IMAGE),
     "average pool of 3 axes": (lambda x: F.avg_pool3d(x, 2, divisor_override=3), IMAGE),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", DIFFERENTIATED)

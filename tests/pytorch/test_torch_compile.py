@@ -117,6 +117,16 @@ def test_sizes_that_depend_on_data():
     assert "aten.index.Tensor" in graphs()[-1].in_pytorch
 
 
+def test_branches_and_symbols_that_turn_out_constant():
+    def function(x):
+        return torch.cond(x.sum() > 0, torch.sin, torch.cos, (x * torch.tensor([1.0, 2.0, 3.0]),)) + 1
+
+    fast = compiled(function, dynamic=True)
+    for x in (torch.ones(3), -torch.ones(3)):
+        assert_close(fast(x), function(x))
+    assert graphs()[-1].in_pytorch == {"cond": 1}
+
+
 def test_random_ops_draw_what_eager_mode_draws():
     def function(x):
         return torch.rand(8) - torch.rand(8), nn.functional.dropout(x, 0.5) + torch.randn_like(x)
@@ -156,11 +166,11 @@ def test_writes_reach_the_caller_and_bad_indices_raise():
 
 
 def test_options_are_those_of_optimize():
-    x, kernels = torch.randn(64), []
+    x, fired = torch.randn(64), []
     for options in ({"rules": []}, {"fast_math": True}):
         assert_close(compiled(lambda x: (x.sin() + 1).exp(), options=options)(x), (x.sin() + 1).exp())
-        kernels.append(graphs()[-1].report.fired)
-    assert not kernels[0]
-    assert kernels[1]
+        fired.append(graphs()[-1].report.fired)
+    assert not fired[0]
+    assert fired[1]
     with pytest.raises(Exception, match="Did you mean 'fast_math'"):
         compiled(lambda x: x + 1, options={"fastmath": True})(x)

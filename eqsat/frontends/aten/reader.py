@@ -45,16 +45,18 @@ def read(graph: fx.Graph, inputs: Sequence[Any]) -> Reading:
     return reader.finish([returned] if isinstance(returned, fx.Node) else returned or ())
 
 
+def _is_alike(traced: Any, given: Any) -> bool:
+    if not isinstance(traced, torch.Tensor):
+        return type(traced) is type(given) and traced == given
+    is_static = all(type(n) is int for n in (*traced.shape, *traced.stride(), traced.storage_offset()))
+    return is_static and (traced.dtype, traced.shape, traced.stride()) == (given.dtype, given.shape, given.stride())
+
+
 def _examples(graph: fx.Graph, inputs: dict[fx.Node, Any]) -> dict[fx.Node, Any]:
     """For each node a number, or tensors with no data. Those of the trace serve unless its sizes are symbolic."""
-
-    def layout(value: Any) -> Any:
-        return (value.dtype, value.shape, value.stride()) if isinstance(value, torch.Tensor) else value
-
     nodes = [node for node in graph.nodes if node.op != "output"]
     traced = {node: node.meta.get("val") for node in nodes}
-    # As text, because comparing a symbol with a number would add a guard.
-    if all(repr(layout(traced[node])) == repr(layout(value)) for node, value in inputs.items()):
+    if all(_is_alike(traced[node], value) for node, value in inputs.items()):
         return traced
     examples = {}
     with FakeTensorMode(), torch.no_grad():
