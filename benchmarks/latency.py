@@ -15,8 +15,6 @@ from turns import ROUNDS, empty_caches
 
 from eqsat_extract.timing import time_calls
 
-_REPEATS = 3
-
 # A script, because a child of `multiprocessing` would have imported eqsat before its clock started.
 _FIRST_CALL = """
 import json, sys, time
@@ -46,6 +44,7 @@ def first_call(name, cache, from_disk):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     add_only(parser, default="small_chain,masked_softmax,attention")
+    parser.add_argument("--repeats", type=int, default=3, help="of the second process (default: %(default)s)")
     arguments = parser.parse_args()
     with empty_caches() as folder:
         _, function, specs, _ = WORKLOADS["small_chain"]
@@ -56,7 +55,7 @@ def main():
         for name in arguments.only:
             cache = os.path.join(folder, name)
             cold = first_call(name, cache, from_disk=False)
-            warm = min((first_call(name, cache, from_disk=True) for _ in range(_REPEATS)), key=sum)
+            warm = min((first_call(name, cache, from_disk=True) for _ in range(arguments.repeats)), key=sum)
             print_row(name, *map(duration, cold + warm))
 
 

@@ -74,8 +74,7 @@ def compile_seconds(family, ops):
 
 
 def print_compile(family, ops, smaller=None):
-    with empty_caches():
-        seconds, report = in_new_process(compile_seconds, family, ops)
+    seconds, report = in_new_process(compile_seconds, family, ops)
     stage = max(report.seconds, key=report.seconds.get)
     growth = f"{seconds / smaller:.1f}x" if smaller else ""
     longest = f"{stage}, {duration(report.seconds[stage])}"
@@ -98,9 +97,11 @@ def main():
     parser.add_argument("--opt-ops", type=int, default=1000, help="likewise, for `eqsat opt` (default: %(default)s)")
     arguments = parser.parse_args()
     print_header("Program", "Ops", "Compile", "Growth", "Longest stage", "Kernels", "Saturation")
-    for family in (chain, residual_stack, stencil_steps):
-        print_compile(family, 10 * arguments.ops, smaller=print_compile(family, arguments.ops))
-    print_compile(stencil_steps, arguments.steps * STENCIL_STEP_OPS)
+    with empty_caches():
+        for family in (chain, residual_stack, stencil_steps):
+            print_compile(family, 10 * arguments.ops, smaller=print_compile(family, arguments.ops))
+    with empty_caches():  # again, in case this length is one of those above
+        print_compile(stencil_steps, arguments.steps * STENCIL_STEP_OPS)
     print(f"\nThe last row is {arguments.steps} steps.\n")
     print_header("StableHLO ops", "`eqsat opt`, the whole command")
     for ops in (arguments.opt_ops, 10 * arguments.opt_ops):

@@ -107,7 +107,7 @@ def test_greedy_fuses_even_where_that_repeats_work(importable):
     [
         ("ablation.py", "small_chain", [], [4]),
         ("interfaces.py", "kalman_predict", [], [4]),
-        ("latency.py", "small_chain", [], [2, 4]),
+        ("latency.py", "small_chain", ["--repeats", "1"], [2, 4]),
         ("applications.py", "black_scholes", ["--scale", "0.01"], [4]),
         pytest.param(
             *("memory.py", "small_chain", ["--calls", "100"], [2, 2]),
