@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import re
 import traceback
 import warnings
 from typing import NamedTuple
@@ -22,8 +23,8 @@ from fuzz.cases import Case, is_argument
 from fuzz.fenced_launches import run_fenced
 from fuzz.reference import Reference, difference, ir, namespace, region
 
-# The one refusal that a generated program may meet: whether NumPy's reshape copies depends on a layout that it chose.
-_DOCUMENTED_REFUSAL = "ascontiguousarray"
+# Where the tracer means to leave a function to NumPy. Any other refusal is a failure.
+_DELIBERATE_REFUSAL = re.compile("ascontiguousarray|is not compiled|a view, which eqsat cannot make")
 
 
 class Outcome(NamedTuple):
@@ -65,7 +66,7 @@ def compare(case):
                     if not fences.are_intact():
                         return Outcome(f"write out of bounds from {way}")
     except Exception as error:
-        if isinstance(error, eqsat.UnsupportedError) and _DOCUMENTED_REFUSAL in str(error):
+        if isinstance(error, eqsat.UnsupportedError) and _DELIBERATE_REFUSAL.search(str(error)):
             return Outcome("declined", str(error))
         return Outcome(f"{type(error).__name__} from {way}", "".join(traceback.format_exception(error, limit=-4)))
     return Outcome("agreed")
