@@ -10,6 +10,7 @@ from eqsat_extract.features import CostKernel, CostNode, Home
 
 _PIECE_SECONDS = 2e-9
 _STEPS_AS_BAD_AS_TWICE_THE_TIME = 2500  # of code for the borders of a domain, which costs compile time for little work
+_STREAMED = 0.6  # what is made and used row by row stays in L1, where loads and stores overlap
 _OPERANDS_KEPT = 4
 _OVERLAP = 0.7  # of the lesser of computing and moving, hidden behind the greater
 
@@ -25,8 +26,8 @@ class Roofline:
         held = self.external_bytes if home == "external" else 2 * size
         level = sum(held > capacity for capacity in (first, second * machine.threads, last))
         if home == "intermediate":  # it was written as far out as it is read from, and the store did not know that
-            return 2 / machine.bandwidth[level] - 1 / machine.bandwidth[min(level, 1)]
-        return 1 / machine.bandwidth[level if home == "external" else min(level, 1)]
+            return 2 / machine.bandwidth[level] - _STREAMED / machine.bandwidth[0]
+        return 1 / machine.bandwidth[level] if home == "external" else _STREAMED / machine.bandwidth[0]
 
     def _compute_seconds(self, node: CostNode) -> float:
         lane_bytes = max(width(node.dtype), 4) if node.dtype in NATIVE_DTYPES else 8

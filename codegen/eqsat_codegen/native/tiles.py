@@ -11,9 +11,11 @@ from eqsat.ir.index import Index, Var
 from eqsat.ir.types import I64, DType, kind, to_bits
 from eqsat_codegen.native import scalar
 from eqsat_codegen.native.llvm_text import Function, Operand, i64, vector
+from eqsat_codegen.native.prefetch import prefetch
 from eqsat_codegen.native.scalar import Value
 from eqsat_codegen.native.shuffles import as_vector, spread
 from eqsat_codegen.native.transfers import Strip
+from eqsat_codegen.schedule.lookahead import column_streams
 from eqsat_codegen.schedule.pieces import Choice, Piece, dependencies
 from eqsat_codegen.schedule.tiling import Tiling
 
@@ -33,6 +35,7 @@ class Nest:
     def __init__(self, fn: Function, piece: Piece, tiling: Tiling, pointers: Sequence[Operand]) -> None:
         self.fn, self.piece, self.body, self.tiling, self.pointers = fn, piece, piece.body, tiling, pointers
         self.varies = dependencies(piece.body)
+        self.ahead = column_streams(piece, tiling, fn.module.machine)
         # The vector axis goes fastest: its few vectors stay in registers while each broadcast is used and dropped.
         order = sorted(tiling.steps, key=lambda axis: (axis in tiling.vector, axis))
         self.tiled = [tuple(axis for axis in order if axis in axes) for axes in self.varies]
@@ -178,6 +181,8 @@ class Tile:
             return scalar.from_storage(self.fn, step.dtype, [strip.gather(part) for part in offsets])
         shift = self.value(step.args[0], point) if step.args else None
         strip, offset = self._strip(step.operand, step.dtype, index, point, shift)
+        if number in nest.ahead:
+            prefetch(self.fn, strip.at(offset + nest.ahead[number] * len(parts)))
         wanted = {offset + part for part in parts}
         if strip.stride not in (0, 1) and not index.depth and not step.args:
             others = [a for a in nest.tiled[number] if a != axis]

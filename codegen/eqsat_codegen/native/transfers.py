@@ -25,7 +25,7 @@ class Strip:
     _loaded: dict[int, Operand] = field(default_factory=dict)
     _chunks: dict[tuple[int, int], Operand] = field(default_factory=dict)
 
-    def _at(self, offset: int | Operand) -> Operand:
+    def at(self, offset: int | Operand) -> Operand:
         if offset == 0:
             return self.pointer
         index = i64(offset) if isinstance(offset, int) else offset
@@ -35,16 +35,16 @@ class Strip:
     def _read(self, offset: int, lanes: int, active: int) -> Operand:
         type_ = vector(lanes, self.element)
         if active >= lanes:
-            return self.fn.let(type_, f"load {type_}, {self._at(offset)}, align 1")
-        operands = (self._at(offset), first_lanes(active, lanes), Operand(type_, "zeroinitializer"))
+            return self.fn.let(type_, f"load {type_}, {self.at(offset)}, align 1")
+        operands = (self.at(offset), first_lanes(active, lanes), Operand(type_, "zeroinitializer"))
         return self.fn.call(type_, f"llvm.masked.load.{mangled(type_)}.p0", *operands)
 
     def _write(self, offset: int, value: Operand, lanes: int, active: int) -> None:
         if active >= lanes:
-            self.fn.do(f"store {value}, {self._at(offset)}, align 1")
+            self.fn.do(f"store {value}, {self.at(offset)}, align 1")
         else:
             name = f"llvm.masked.store.{mangled(value.type)}.p0"
-            self.fn.call("void", name, value, self._at(offset), first_lanes(active, lanes))
+            self.fn.call("void", name, value, self.at(offset), first_lanes(active, lanes))
 
     def _lane_offsets(self, offset: int) -> Operand:
         offsets = ", ".join(f"i64 {offset + lane * self.stride}" for lane in range(self.lanes))
@@ -52,12 +52,12 @@ class Strip:
 
     def gather(self, offsets: Operand) -> Operand:
         type_ = vector(self.lanes, self.element)
-        operands = (self._at(offsets), first_lanes(self.active, self.lanes), Operand(type_, "zeroinitializer"))
+        operands = (self.at(offsets), first_lanes(self.active, self.lanes), Operand(type_, "zeroinitializer"))
         return self.fn.call(type_, f"llvm.masked.gather.{mangled(type_)}.v{self.lanes}p0", *operands)
 
     def scatter(self, offsets: Operand, value: Operand) -> None:
         name = f"llvm.masked.scatter.{mangled(value.type)}.v{self.lanes}p0"
-        self.fn.call("void", name, value, self._at(offsets), first_lanes(self.active, self.lanes))
+        self.fn.call("void", name, value, self.at(offsets), first_lanes(self.active, self.lanes))
 
     def _row(self, offset: int, wanted: Collection[int]) -> range:
         """The longest run of wanted offsets around this one that is a power of two, and no longer than the stride."""

@@ -1,4 +1,4 @@
-"""What a task fetches for the next one while it computes.
+"""What to prefetch where the hardware cannot see it coming: rows far apart, and the next task's operands.
 
 The stages of a group take turns: one waits for memory while the arithmetic units idle, and the next the other way
 round. So the busiest nest prefetches, a little on each trip of its inner loop, what the next task is going to read.
@@ -13,10 +13,11 @@ from eqsat.ir.index import Index
 from eqsat_codegen.machine import Machine
 from eqsat_codegen.schedule.pieces import Over, Piece
 from eqsat_codegen.schedule.tasks import Call
-from eqsat_codegen.schedule.tiling import LINE, Tiling
+from eqsat_codegen.schedule.tiling import LINE, Tiling, summing_order
 
 _MOST_LINES = 4  # on one trip; more would compete with the loop's own loads
 _MOST_SLABS = 2
+_ROWS_AHEAD = 12
 
 
 class Pace(NamedTuple):
@@ -75,3 +76,19 @@ def lookahead(
                 pace = Pace(max(row * size, per_trip), stride * size, per_trip)
                 slabs.setdefault(call.buffers[step.operand], Slab(number, step.operand, start, pace))
     return busiest, sorted(slabs.values(), key=lambda slab: -slab.pace.per_trip)[:_MOST_SLABS]
+
+
+def column_streams(nest: Piece, tiling: Tiling, machine: Machine) -> dict[int, int]:
+    """The loads that walk down the columns of a large array, each with the elements ahead of itself to prefetch."""
+    number, extents = busiest_reduction(nest), dict(nest.all_loops)
+    across = [var.axis for var in nest.loops if var.axis in tiling.vector]
+    if number is None or not across:
+        return {}
+    axis, found = summing_order(nest.body[number], tiling)[-1].axis, {}
+    for k, step in enumerate(nest.body):
+        if type(step) is Load and not step.args and step.indices[0].stride(across[0]) == 1:
+            stride = step.indices[0].stride(axis) or 0
+            far = abs(stride) > 2 * tiling.steps[across[0]] and extents[axis] >= 4 * _ROWS_AHEAD
+            if far and 2 * abs(stride) * step.dtype.itemsize * extents[axis] > machine.cache_bytes[1]:
+                found[k] = _ROWS_AHEAD * stride
+    return found

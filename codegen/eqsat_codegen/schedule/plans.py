@@ -18,7 +18,7 @@ _PARTIAL_SUMS = 32  # the parts that a reduction is cut into for the threads' sa
 _PARTIAL_SLOTS = 1e8  # and more parts where they would take longer than this, so that an interrupt is seen
 _PANEL_VECTORS = 4  # the width of the widest register tile
 _LONGEST_CHAIN = 48
-_STREAMS = 16  # rows that the prefetchers can follow at once
+_FEWEST_ROWS = 128  # in a block of a wide reduction over rows, which keeps few pages in use at a time
 
 
 class Part(NamedTuple):
@@ -197,10 +197,10 @@ class _Planner:
                 and step.indices[0].stride(axis) == 1
                 and all(abs(step.indices[0].stride(a) or 0) >= extent > 2 * tiling.steps[axis] for a in varies - own)
                 and extent * length * step.dtype.itemsize > machine.cache_bytes[1]
-                and length >= 4 * _STREAMS
+                and length >= 4 * _FEWEST_ROWS
                 and math.prod(var.extent for var in nest.loops if var.axis not in varies) < 8
             ):
-                return _STREAMS
+                return max(_FEWEST_ROWS, -(-length // 16))
         return length
 
 

@@ -21,6 +21,7 @@ _LATENCY = 8  # slots from one link of a chain of sums to the next
 _CODE_STEPS = 260  # steps times points in one loop body: compile time bounds unrolling
 _LONGEST_ROW = 16  # of a transposed tile; LLVM is slow on larger networks of shuffles
 _NEW_LINE = 1.5  # slots to bring a line from L2
+_LONG_CHAIN = 10  # slots
 _FAR_LINE = 6  # slots of waiting for a cache line that nothing has prefetched
 _WORTH_PACKING = 6  # uses of each element
 
@@ -180,7 +181,11 @@ class _Study:
         axis, lanes = var.axis, self._lanes(var)
         unrolled = math.prod(short.values()) if len(self.reductions) == 1 else max(short.values(), default=1)
         size = len(self.nest.body) + self.inner_steps * (unrolled - 1)
-        yield self._tiling((axis,), lanes, short | {axis: lanes})
+        # The core cannot look far enough ahead to overlap long chains of arithmetic. Twice the lanes interleaves two.
+        chain = sum(slots for (axes, _), slots in self.work.items() if axis in axes)
+        widens = not self.reductions and chain > _LONG_CHAIN and var.extent >= 8 * lanes and lanes <= 32
+        wide = 2 * lanes if widens and not self._partners(axis) else lanes
+        yield self._tiling((axis,), wide, short | {axis: wide})
         last = {self.nest.body[k].loops[-1].axis for k in self.reductions if self.nest.body[k].loops}
         rows = {}
         for partner in sorted(self._partners(axis) & ({var.axis for var in self.free} | last) - short.keys()):
@@ -266,7 +271,7 @@ class _Study:
                 moves += _NEW_LINE * rounds * self._new_lines(access, tiling)
                 waits += _FAR_LINE * rounds * self._is_far(access)
             moves += times * loads * registers(access.varies, real_dtype(access.dtype).itemsize)
-            compute += times * shuffles
+            compute += times * shuffles * registers(access.varies, real_dtype(access.dtype).itemsize)
         chains = 0.0
         for k in self.reductions:
             axes = [var.axis for var in self.nest.body[k].loops]
@@ -306,7 +311,9 @@ class _Study:
     def _stream_slots(self, access: _Access, tiling: Tiling) -> float:
         """A contiguous vector. Those that a reduction sweeps again and again come from L2, or from further away."""
         if access.varies <= self.own:
-            return 2.0 if access.number < 0 else 1.3
+            # A vector at an odd offset straddles two cache lines.
+            offset = self.nest.body[access.number].indices[0].offset if access.number >= 0 else 0
+            return 2.0 if access.number < 0 else 2.6 if offset * access.dtype.itemsize % LINE else 1.3
         sweep = math.prod(tiling.steps.get(a, 1) if a in self.own else self.extents[a] for a in access.varies)
         return 2.5 if self.may_pack or 2 * sweep * access.dtype.itemsize <= self.machine.cache_bytes[1] else 4.0
 
