@@ -1,7 +1,7 @@
 """An op that eqsat lacks, as an opaque call that PyTorch runs."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from torch.fx.node import map_aggregate
@@ -22,7 +22,8 @@ class Operand:
     permutation: tuple[int, ...]
 
 
-class TorchCall(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class TorchCall:
     target: Any
     args: Any
     kwargs: Any

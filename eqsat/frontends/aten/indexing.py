@@ -131,5 +131,5 @@ LOWERINGS: dict[str, Lowering] = {
     "gather": lambda op, x, dim, index, sparse_grad=False: build.take(x, _element_positions(op, x, dim, index)),
     "scatter": _scatter,
     "scatter_reduce": _scatter,
-    "scatter_add": lambda op, *args: _scatter(op, *args, reduce="sum"),
+    "scatter_add": functools.partial(_scatter, reduce="sum"),
 }

@@ -18,7 +18,7 @@ def _product(x: Node, y: Node, x_summed: int = -1, y_summed: int = -2) -> Node:
 
 
 def _matmul(op: Op, x: Node, y: Node, out_dtype: Any = None) -> Node:
-    return _product(*(build.cast(operand, math_dtype(op.dtype)) for operand in (x, y)))
+    return _product(build.cast(x, math_dtype(op.dtype)), build.cast(y, math_dtype(op.dtype)))
 
 
 def _add_product(op: Op, bias: Node, x: Node, y: Node, *, beta: Any = 1, alpha: Any = 1) -> Node:

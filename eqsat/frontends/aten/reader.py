@@ -58,7 +58,7 @@ def _examples(graph: fx.Graph, inputs: dict[fx.Node, Any]) -> dict[fx.Node, Any]
     traced = {node: node.meta.get("val") for node in nodes}
     if all(_is_alike(traced[node], value) for node, value in inputs.items()):
         return traced
-    examples = {}
+    examples: dict[fx.Node, Any] = {}
     with FakeTensorMode(), torch.no_grad():
         for node in nodes:
             if node not in inputs:

@@ -180,6 +180,6 @@ LOWERINGS: dict[str, Lowering] = {
     "native_layer_norm": _layer_norm,
     "native_group_norm": _group_norm,
     "_native_batch_norm_legit_functional": _batch_norm,
-    "_native_batch_norm_legit_no_training": lambda op, *args: _batch_norm(op, *args[:5], False, *args[5:]),
-    "_native_batch_norm_legit.no_stats": lambda op, *args: _batch_norm(op, *args[:3], None, None, *args[3:]),
+    "_native_batch_norm_legit_no_training": lambda op, *args: _batch_norm(op, *(*args[:5], False, *args[5:])),
+    "_native_batch_norm_legit.no_stats": lambda op, *args: _batch_norm(op, *(*args[:3], None, None, *args[3:])),
 }

@@ -151,8 +151,8 @@ def _average_pool(
 
 
 def _average_pool_backward(rank: int, op: Op, grad: Node, x: Node, *settings: Any) -> Node:
-    *steps, _, counts_padding, divisor = settings
-    grad, windows = widened(grad), _pooling(rank, x.shape, grad.shape, *steps, 1)
+    size, stride, padding, _, counts_padding, divisor = settings
+    grad, windows = widened(grad), _pooling(rank, x.shape, grad.shape, size, stride, padding, 1)
     shares = each("div", grad, _divisors(windows, x.shape[-rank:], counts_padding, divisor, grad.dtype))
     return _pooled("add", shares, _reversed(windows, grad.shape[-rank:], x.shape[-rank:]))
 
