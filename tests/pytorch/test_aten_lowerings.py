@@ -179,6 +179,7 @@ DIFFERENTIATED = {
     "softmax": (lambda x: x.softmax(0) + x.log_softmax(-1), X),
     "layer norm": (lambda x, w, b: F.layer_norm(x, (4, 5), w, b), CUBE, X, floats(4, 5)),
     "group norm": (lambda x, w, b: F.group_norm(x, 2, w, b), IMAGE, floats(4), floats(4)),
+    "batch norm": (lambda x: torch._native_batch_norm_legit(x, None, None, True, 0.1, 1e-5)[0], IMAGE),
     "attention": (attend, HEADS, floats(2, 4, 3, 8), floats(2, 4, 3, 8)),
     "causal attention": (
         lambda *x: attend(*x, is_causal=True, scale=0.3),

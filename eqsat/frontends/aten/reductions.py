@@ -157,6 +157,10 @@ def _batch_norm(
     return [_affine(deviations, _affine(scale, weight, None), bias), mean, scale, *running]
 
 
+def _frozen_batch_norm(op: Op, x: Node, weight: Any, bias: Any, mean: Node, variance: Node, *rest: float) -> list[Node]:
+    return _batch_norm(op, x, weight, bias, mean, variance, False, *rest)
+
+
 LOWERINGS: dict[str, Lowering] = {
     "sum": _reduction("add"),
     "prod": _reduction("mul"),
@@ -180,6 +184,6 @@ LOWERINGS: dict[str, Lowering] = {
     "native_layer_norm": _layer_norm,
     "native_group_norm": _group_norm,
     "_native_batch_norm_legit_functional": _batch_norm,
-    "_native_batch_norm_legit_no_training": lambda op, *args: _batch_norm(op, *(*args[:5], False, *args[5:])),
-    "_native_batch_norm_legit.no_stats": lambda op, *args: _batch_norm(op, *(*args[:3], None, None, *args[3:])),
+    "_native_batch_norm_legit_no_training": _frozen_batch_norm,
+    "_native_batch_norm_legit.no_stats": lambda op, x, w, b, *rest: _batch_norm(op, x, w, b, None, None, *rest),
 }
