@@ -53,6 +53,9 @@ def _random_program(rng, first_number, is_large, is_short):
         moves = _WITH_IR if draft.chance(0.3) else _NUMPY
         if draft.chance(0.4):  # a few moves meet each other far more often than in the whole mix
             moves = dict.fromkeys(rng.choices(list(moves), list(moves.values()), k=4), 1)
+        elif is_large and not is_short and draft.chance(0.7):
+            moves = numpy_moves.SCHEDULED
+            draft.values, draft.extents[0] = "small", draft.pick([31, 48, 70, 131])
         if is_short:  # one call into Python would keep all the programs of a case from the fenced run
             moves = {move: weight for move, weight in moves.items() if move is not numpy_moves.call} or _NUMPY
         draft.argument()

@@ -313,3 +313,7 @@ MOVES = {
     sweep: 1.5,
     write: 9,
 }
+
+# Those that the scheduler groups, packs, splits and runs in place.
+SCHEDULED = {arithmetic: 5, reduce: 5, contract: 5, stencil: 4, write: 4, transpose: 2, subscript: 2, join: 2}
+SCHEDULED |= dict.fromkeys((reshape, other_view, rearrange, look_up, convert, select), 1)

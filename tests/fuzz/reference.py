@@ -181,7 +181,7 @@ def _sum(value, operands, again, may_be_exact=True):
 
 
 def _einsum(value, operands, again):
-    """NumPy may sum before it multiplies, or skip a factor of zero, which infinities and the sign of a zero can tell."""
+    """NumPy may sum before it multiplies, or skip a factor of zero, which infinities and signed zeros can tell."""
     _require(all(np.isfinite(x).all() for x in _inexact(operands)))
     tolerance = _sum(value, operands, again)
     return 0.0 if tolerance is None and _inexact([value]) else tolerance
