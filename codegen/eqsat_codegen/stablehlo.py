@@ -209,6 +209,9 @@ class StablehloWriter(Writer):
         if base.rank != 1 or values.rank > positions.rank + 1:
             return self.expand(node, expansions.scatter_into_vector(node))
         has_runs = values.rank > positions.rank
+        run = values.shape[-1] if has_runs else 1
+        if is_static((run, *base.shape)) and run > base.shape[0]:
+            return self.value(base)  # every run is skipped, and StableHLO refuses a window wider than its operand
         numbers = f"update_window_dims = [{positions.rank}]" if has_runs else "inserted_window_dims = [0]"
         numbers += f", scatter_dims_to_operand_dims = [0], index_vector_dim = {positions.rank}"
         old, new = build.param(0, base.dtype, ()), build.param(1, base.dtype, ())

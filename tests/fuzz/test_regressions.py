@@ -1,5 +1,8 @@
 """Programs that once failed, as the shrinker left them."""
 
+import pytest
+
+from fuzz.cases import MLIR_FORMS
 from fuzz.comparison import check
 
 
@@ -29,3 +32,17 @@ def test_windows_over_an_array_that_is_empty_on_another_axis():
     v1 = windows(a0, 2, axis=2).sum(0)
     return v1
     """)
+
+
+@pytest.mark.parametrize("form", MLIR_FORMS)
+@pytest.mark.parametrize("base", [(), (0,), (3,)])
+@pytest.mark.parametrize("run", [(), (4,)])
+def test_a_scatter_whose_runs_are_longer_than_its_base(form, base, run):
+    program = f"""
+    a0 = array('float32', {base})
+    a1 = array('int64', (2,))
+    a2 = array('float32', {(2, *run)})
+    v3 = ir(build.scatter, a0, a1, a2)
+    return v3
+    """
+    check(program, form=form)
