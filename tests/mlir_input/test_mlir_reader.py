@@ -63,7 +63,7 @@ def test_an_unknown_op_keeps_its_text_and_shows_its_region():
     types = ("memref<?xi8>",), ("tensor<2xf32>",), ((),), ("tensor<2xf32>",)
     assert call.attr.detail.source == OpText("my.region", (("level", "2 : i64"),), (("tag", "unit"),), *types)
     (negated,) = call.attr.regions[0].effects[-1].args
-    assert (negated.attr, negated.origin) == ("neg", ("in.mlir", 4, 16, (("note", '"a, }b"'),)))
+    assert (negated.attr, negated.origin) == ("neg", ("in.mlir", 4, 16, (("note", '"a, }b"'),), "stablehlo"))
 
 
 @pytest.mark.parametrize(

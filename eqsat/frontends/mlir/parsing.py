@@ -7,9 +7,10 @@ import numpy as np
 
 from eqsat.errors import LimitError, ProgramError, UnsupportedError, missing_extra
 from eqsat.frontends.mlir.syntax import Op, parse_generic, place
+from eqsat.limits import MAX_AFFINE_CHARACTERS, MAX_ALIAS_CHARACTERS, MAX_BRACKETS, MAX_RANK
 
 _BYTECODE_MAGIC = b"ML\xefR"
-_MAX_BRACKET_DEPTH = 1000  # MLIR's parser recurses, and a stack overflow would end the process
+_BRACKET_STEPS = np.array([(byte in b"([{<") - (byte in b")]}>") for byte in range(256)], np.int8)
 _STRING_OR_COMMENT = r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"|//[^\n]*'
 _ENZYME = re.compile(
     rf"{_STRING_OR_COMMENT}|(?<![\w.$%@#!])enzyme\.(?:(concat)\b|extract\s*(%[\w$.#-]+)\s*\[\s*(-?\d+)\s*\])"
@@ -47,10 +48,29 @@ def _prepared(source: str | bytes, filename: str) -> bytes:
         text = (source.encode() if isinstance(source, str) else source).decode("utf-8-sig")
     except UnicodeError as error:
         raise ProgramError(f"{filename}:1:1: neither MLIR bytecode nor UTF-8 text: {error}") from None
-    brackets = np.frombuffer("".join(re.findall(r"[][(){}]", re.sub(_STRING_OR_COMMENT, "", text))).encode(), np.uint8)
-    if np.cumsum(np.where(np.isin(brackets, list(b"([{")), 1, -1)).max(initial=0) > _MAX_BRACKET_DEPTH:
-        raise LimitError(f"{filename}:1:1: brackets nest past the limit of {_MAX_BRACKET_DEPTH}")
+    _require_within_limits(re.sub(_STRING_OR_COMMENT, "", text), filename)
     return (_ENZYME.sub(_in_generic_form, text) if "enzyme." in text else text).encode()
+
+
+def _require_within_limits(code: str, filename: str) -> None:
+    """MLIR's parser and printer recurse and cannot be interrupted, so what would overwhelm them is refused first."""
+    code = code.replace("->", "").replace(">=", "").replace("<=", "")
+    letters = np.frombuffer(code.encode(), np.uint8)
+    brackets = letters[_BRACKET_STEPS[letters] != 0]
+    expanded: dict[str, int] = {}
+    for name, value in re.findall(r"(?m)^[ \t]*([#!][\w$.-]+)\s*=(.*)", code):
+        inner = sum(expanded.get(other, 0) for other in re.findall(r"[#!][\w$.-]+", value))
+        expanded[name] = min(len(value) + inner, len(code) + MAX_ALIAS_CHARACTERS + 1)
+    affine = max(map(len, re.findall(r"affine_(?:map|set)\s*<([^>]*)", code)), default=0)
+    if np.cumsum(_BRACKET_STEPS[brackets]).max(initial=0) > MAX_BRACKETS:
+        raise LimitError(f"{filename}:1:1: brackets nest past the limit of {MAX_BRACKETS}")
+    if re.search(rf"<(?:[\d?]+x){{{MAX_BRACKETS}}}", code):  # a lesser excess is found later, with its place
+        raise LimitError(f"{filename}:1:1: a rank is past the limit of {MAX_RANK}")
+    if affine > MAX_AFFINE_CHARACTERS:
+        raise LimitError(f"{filename}:1:1: an affine map is past the limit of {MAX_AFFINE_CHARACTERS} characters")
+    for name, size in expanded.items():
+        if size > len(code) + MAX_ALIAS_CHARACTERS:
+            raise LimitError(f"{filename}:1:1: {name} expands past the limit of {MAX_ALIAS_CHARACTERS} characters")
 
 
 def _in_generic_form(match: re.Match[str]) -> str:
