@@ -50,6 +50,8 @@ class Specialisation:
             self._run = run
         elif self._written:
             self._are_apart = idle.guarded(inputs, (), guards.Value(True), _unknown)
+        else:
+            self._run = self._run_any
         with contextlib.suppress(NotNativeError):
             args, kwargs, captured = call_guards(traced)
             form = result_form(traced.recipe, len(inputs))

@@ -36,7 +36,7 @@ def bind(script: Script, arguments: Sequence[Argument], library: Any, machine: M
             case Call():
                 # To be fit for writing is to be writable and apart, as a result must be.
                 results = tuple(Argument(type_, None, written=True) for type_ in what.results)
-                return functools.partial(_call, what, admitting(results, _nothing))
+                return _caller(what, admitting(results, _nothing))
             case Loop(condition, body):
                 return functools.partial(_loop, action(condition), action(body), len(body.results))
             case Case(branches):
@@ -54,30 +54,44 @@ def _nothing(*_: Any) -> Any:
 
 
 def _runner(script: Script, actions: Sequence[Action]) -> Action:
-    stages = [(action, *stage[1:]) for action, stage in zip(actions, script.stages)]
-    constants, results = script.constants, script.results
+    """A function with a statement for each stage and a variable for each slot. A loop over them is slower."""
 
-    def run(*params: np.ndarray) -> tuple[np.ndarray, ...]:
-        slots = constants.copy()
-        slots.update(enumerate(params))
-        read = slots.__getitem__
-        for action, inputs, outputs, freed in stages:
-            slots.update(zip(outputs, action(*map(read, inputs))))
-            for slot in freed:
-                del slots[slot]
-        return tuple(map(read, results))
+    def listed(slots: Sequence[int]) -> str:
+        return "".join(f"slot{slot}, " for slot in slots)
+
+    lines, assigned = ["def run(*params):"], set[int]()
+
+    def read(slots: Sequence[int]) -> str:
+        for slot in set(slots) - assigned:
+            lines.append(f"slot{slot} = {'constants' if slot in script.constants else 'params'}[{slot}]")
+        assigned.update(slots)
+        return listed(slots)
+
+    for number, (_, inputs, outputs, freed) in enumerate(script.stages):
+        operands = read(inputs)
+        lines += [f"[{listed(outputs)}] = action{number}({operands})", f"del [{listed(freed)}]"]
+        assigned.update(outputs)
+    lines.append(f"return ({read(script.results)})")
+    names: dict[str, Any] = {f"action{number}": action for number, action in enumerate(actions)}
+    names["constants"] = script.constants
+    exec("\n    ".join(lines), names)
+    return names.pop("run")
+
+
+def _caller(call: Call, admit: Action) -> Action:
+    function = call.callee.function
+
+    def run(*operands: np.ndarray) -> Sequence[np.ndarray]:
+        if function is None:
+            raise UnsupportedError(f"{call.origin or 'program'}: cannot run the op {call.callee.name}")
+        views = []
+        for operand in operands:
+            views.append(view := operand.view())
+            view.setflags(False)
+        values = tuple(function(*views))
+        return admit(*values) or _normalised(call, values)
 
     return run
-
-
-def _call(call: Call, admit: Action, *operands: np.ndarray) -> Sequence[np.ndarray]:
-    if call.callee.function is None:
-        raise UnsupportedError(f"{call.origin or 'program'}: cannot run the op {call.callee.name}")
-    views = list(map(np.ndarray.view, operands))
-    for view in views:
-        view.setflags(write=False)
-    values = tuple(call.callee.function(*views))
-    return admit(*values) or _normalised(call, values)
 
 
 def _normalised(call: Call, values: Sequence[Any]) -> list[np.ndarray]:

@@ -34,6 +34,15 @@ class RaiseFirst:
             raise error(message.replace("{}", str(culprit)))
         return ()
 
+    def python_source(self) -> list[str]:
+        """The parameters and then the statements of a function that does the same without eqsat."""
+        lines = ["failed, culprit"]
+        for number, (error, message) in enumerate(self.errors, 1):
+            builtin = next(base.__name__ for base in error.__mro__ if base.__module__ == "builtins")
+            words = repr(message) + '.replace("{}", str(culprit))' * ("{}" in message)
+            lines += [f"if failed == {number}:", f"    raise {builtin}({words})"]
+        return lines
+
 
 def merged(checks: Sequence[Check]) -> Node:
     numbers = {error: k + 1 for k, error in enumerate(dict.fromkeys(check[1:3] for check in checks))}

@@ -5,8 +5,9 @@ import hashlib
 import pickle
 import sys
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -75,9 +76,13 @@ def is_pure(function: Any) -> bool:
     return is_pure_ufunc(function) or _is_listed(function, CALLED) or _is_listed(function, STATIC_ONLY)
 
 
-class Operand(NamedTuple):
+@dataclass(frozen=True)
+class Operand:
     number: int
     flavour: str
+
+
+_LITERALS = (Operand, type(None), bool, int, float, str)
 
 
 @dataclass(frozen=True)
@@ -88,6 +93,13 @@ class Application:
     args: tuple[Any, ...]
     keywords: dict[str, Any]
     types: tuple[TensorType, ...] = ()
+
+    @functools.cached_property
+    def _rest(self) -> tuple[Any, ...] | None:
+        """In the usual call, the operands come first and are arrays. These are the arguments after them."""
+        operands = [x for x in leaves((self.args, *self.keywords.values())) if type(x) is Operand]
+        is_usual = all(type(x) is Operand and x.flavour == Flavour.ARRAY for x in self.args[: len(operands)])
+        return self.args[len(operands) :] if is_usual and len(operands) <= len(self.args) else None
 
     def apply(self, arrays: Any) -> Any:
         def fill(x: Any) -> Any:
@@ -100,10 +112,26 @@ class Application:
         return self.function(*fill(self.args), **{name: fill(value) for name, value in self.keywords.items()})
 
     def __call__(self, *arrays: np.ndarray) -> list[np.ndarray]:
-        values = [np.asarray(value, order="C") for value in leaves(self.apply(arrays)) if value is not None]
+        found = self.apply(arrays) if self._rest is None else self.function(*arrays, *self._rest, **self.keywords)
+        if type(found) is np.ndarray and self.types == ((found.dtype, found.shape),):
+            return [found]
+        values = [np.asarray(value, order="C") for value in leaves(found) if value is not None]
         if [(value.dtype, value.shape) for value in values] != list(self.types):
             raise AssumptionError(f"the type that {name_of(self.function)} returns depends on the data")
         return values
+
+    def python_source(self) -> list[str]:
+        """The parameters and the statement of an equal function, if this is NumPy's and has plain arguments."""
+        given, name = list(leaves((self.args, *self.keywords.values()))), name_of(self.function)
+        operands = [x for x in given if type(x) is Operand]
+        is_plain = all(type(x) in _LITERALS and (type(x) is not float or np.isfinite(x)) for x in given)
+        is_plain &= all(map(str.isidentifier, self.keywords))
+        if not (is_plain and name.startswith("np.") and _is_listed(self.function, CALLED)):
+            return []
+        forms = {Flavour.ARRAY: "", Flavour.SCALAR: "[()]", Flavour.WEAK: ".item()"}
+        text = _spelled(self, lambda x: f"x{x.number}{forms[Flavour(x.flavour)]}")
+        listed = f"[np.asarray({text})]" if len(self.types) == 1 else f"[np.asarray(x) for x in {text}]"
+        return [", ".join(f"x{x.number}" for x in operands), f"return {listed}"]
 
 
 def call(function: Function, *args: Any, **keywords: Any) -> Any:
@@ -202,13 +230,16 @@ def _example(x: Traced) -> np.ndarray:
 
 def _describe(application: Application) -> str:
     """A name that tells one application from every other, since caches key on it."""
+    return _spelled(application, lambda x: f"%{x.number}" + ("" if x.flavour == Flavour.ARRAY else f":{x.flavour}"))
 
+
+def _spelled(application: Application, spell_operand: Callable[[Operand], str]) -> str:
     def spell(x: Any) -> str:
         if type(x) is Operand:
-            return f"%{x.number}" + ("" if x.flavour == Flavour.ARRAY else f":{x.flavour}")
+            return spell_operand(x)
         if type(x) in (list, tuple):
             inner = ", ".join(map(spell, x))
-            return f"[{inner}]" if type(x) is list else f"({inner},)"
+            return f"[{inner}]" if type(x) is list else f"({inner}{',' * bool(x)})"
         if x is None or isinstance(x, int | float | complex | str | np.generic | np.dtype | type | range):
             return repr(x)
         return hashlib.blake2b(pickle.dumps(x), digest_size=12).hexdigest()
