@@ -124,7 +124,8 @@ class Writer(abc.ABC):
             return self.index_constant(int(from_bits(node.attr, node.dtype)))
         if node.op == "splat" and not wanted.is_tensor:
             return scalar_constant(self.block, from_bits(node.attr, node.dtype), node.dtype)
-        if not is_static(node.shape) and 0 in node.shape:
+        spreads_splat = node.op == "broadcast" and node.args[0].op == "splat" and not node.args[0].shape
+        if not is_static(node.shape) and 0 in node.shape and not spreads_splat:
             return self.write_splat(Node("splat", (), bytes(node.dtype.itemsize), node.type))
         if not is_static(node.shape) or (node.op not in ("splat", "constant") and node.type.size):
             return self.write_node(node)

@@ -15,17 +15,20 @@ def pack(lives: Mapping[Key, tuple[int, int, int]]) -> tuple[dict[Key, int], int
     offsets: dict[Key, int] = {}
     taken: list[tuple[int, int]] = []
     endings: list[tuple[int, tuple[int, int]]] = []
-    total = 0
+    total = in_use = 0
     for key, (first, last, nbytes) in sorted(lives.items(), key=lambda item: item[1][0]):
         while endings and endings[0][0] < first:
-            del taken[bisect.bisect_left(taken, heapq.heappop(endings)[1])]
+            low, high = taken.pop(bisect.bisect_left(taken, heapq.heappop(endings)[1]))
+            in_use -= high - low
         size, start = max(-(-nbytes // ALIGNMENT), 1) * ALIGNMENT, 0
-        for low, high in taken:
+        if taken and taken[-1][1] - in_use < size:  # no gap can fit it, and there may be thousands to look at
+            start = taken[-1][1]
+        for low, high in () if start else taken:
             if low - start >= size:
                 break
             start = high
         offsets[key] = start
         bisect.insort(taken, (start, start + size))
         heapq.heappush(endings, (last, (start, start + size)))
-        total = max(total, start + size)
+        total, in_use = max(total, start + size), in_use + size
     return offsets, total
