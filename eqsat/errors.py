@@ -17,6 +17,10 @@ class UnsupportedError(EqsatError):
     """The input is valid, but eqsat cannot compile it."""
 
 
+class MissingExtraError(UnsupportedError):
+    """What was asked for needs a package that is not installed."""
+
+
 class LimitError(EqsatError):
     """The input is past a stated limit."""
 
@@ -41,4 +45,4 @@ def unknown_name(what: str, name: object, known: Iterable[str]) -> ProgramError:
 
 
 def missing_extra(feature: str, extra: str) -> UnsupportedError:
-    return UnsupportedError(f'{feature} needs the extra {extra!r}: in eqsat\'s checkout, run pip install ".[{extra}]"')
+    return MissingExtraError(f'{feature} needs the extra {extra!r}: in eqsat\'s checkout, run pip install ".[{extra}]"')

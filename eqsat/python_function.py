@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from eqsat.compiled import Compiled
-from eqsat.errors import FallbackWarning, LimitError, ProgramError, UnsupportedError
+from eqsat.errors import FallbackWarning, LimitError, MissingExtraError, ProgramError, UnsupportedError
 from eqsat.frontends.numpy.checks import AssumptionError
 from eqsat.frontends.numpy.recording import CURRENT
 from eqsat.frontends.numpy.refusals import Untraceable
@@ -138,6 +138,8 @@ class PythonFunction(Optimized, Transparent):
         seconds = time.perf_counter() - started
         try:
             specialisation = Specialisation(traced, self.options, self._dispatch)
+        except MissingExtraError:
+            raise
         except Exception as error:
             # With options of the user's own, the fault may be in them, and must be seen.
             is_ours = self.options == Options(fast_math=self.options.fast_math, limits=self.options.limits)

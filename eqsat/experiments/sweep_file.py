@@ -24,7 +24,7 @@ def read_sweep_file(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The keywords for `sweep`. The files that it names are relative to it, and the Python ones are run."""
     try:
         document = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise ProgramError(f"{os.fspath(path)}: invalid TOML: {error}") from None
     reader, keywords = AxisReader(Path(path).parent), {}
     for key, value in document.items():
