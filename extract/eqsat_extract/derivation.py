@@ -1,5 +1,6 @@
 """The cheapest way, by node costs, to compute some tensors from those that a program stores already."""
 
+import copy
 import graphlib
 import math
 from collections.abc import Mapping, Sequence
@@ -11,6 +12,7 @@ _NEARBY_CLASSES = 700  # how far one derivation may look; without a bound, the s
 _MANY = 32  # nodes in a class
 _NONE = (math.inf, 0, 0, -1)
 
+Reads = dict[int, dict[int, int]]  # for some kernels, the nodes that some of their inlined classes are to take
 Best = tuple[float, int, int, int]  # cost, new kernels, nodes, and the node
 
 
@@ -23,6 +25,26 @@ class Deriver:
         self.retired: set[int] = set()  # tree costs overprice a shared value, and would store these again
         self.leaves: dict[int, int] = {}
         self._ordered: dict[int, list[int]] = {}
+
+    def over(self, stored: Mapping[int, Sequence[int]]) -> "Deriver":
+        """One for a copy of the program."""
+        other = copy.copy(self)
+        other.stored, other.rank, other.retired = stored, dict(self.rank), set(self.retired)
+        return other
+
+    def derive_stored(self, eclass: int, reads: Reads, keep: Mapping[int, Kernel]) -> Selection | None:
+        """A kernel for a tensor that is not stored yet, and the kernels that are to read it."""
+        first = min(self.rank[user] for user in reads)
+        self.rank[eclass] = math.nextafter(first, -math.inf)
+        changes = self.derive([eclass], None, {})
+        for user in sorted(reads, key=self.rank.__getitem__) if changes else ():
+            assert changes is not None
+            kept = Kernel(keep[user].node, tuple((dict(keep[user].inner) | reads[user]).items()))
+            derivation = _Derivation(self, user, None, kept, changes, True)
+            if trampoline.run(derivation.solve(user))[0] == math.inf:
+                return None
+            derivation.collect()
+        return changes
 
     def inlining_first(self, eclass: int) -> list[int]:
         """A class's nodes. Reads of tensors come last, since those tensors' kernels may be built on this very class."""

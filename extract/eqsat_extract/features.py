@@ -82,6 +82,15 @@ def _points(domain: Shape) -> int:
     return math.prod(nominal(domain))
 
 
+def _goes_by_rows(where: IndexMap, last: int) -> bool:
+    """Whether the source's leading axis follows an outer loop, and no loop outside that one reads it all again."""
+    moving = [index.axes for index in where.indices if index.terms]
+    if not moving:
+        return True
+    outside = {axis for axis in range(min(moving[0])) if where.domain[axis] != 1}
+    return not outside or (min(moving[0]) != last and outside <= frozenset[int]().union(*moving))
+
+
 @functools.lru_cache(maxsize=1 << 14)
 def load_node(source: Source, where: IndexMap) -> CostNode:
     dtype, shape = source.type
@@ -90,11 +99,7 @@ def load_node(source: Source, where: IndexMap) -> CostNode:
     access: Access = (
         "broadcast" if where.repeats and stride in (0, 1) else "contiguous" if stride in (0, 1) else "strided"
     )
-    home = source.home
-    if home == "streamed":
-        first = next((axis for axis, extent in enumerate(where.domain) if extent != 1), None)
-        leading = next((index for index, extent in zip(where.indices, shape) if extent != 1), None)
-        home = "streamed" if leading is None or not leading.terms or first in leading.axes else "intermediate"
+    home = "intermediate" if source.home == "streamed" and not _goes_by_rows(where, last) else source.home
     nbytes = min(where.footprint, source.type.size) * dtype.itemsize
     return CostNode("load", dtype, where.domain, 0, nbytes, (shape,), access, home)
 

@@ -1,20 +1,23 @@
 """`search`: start from the input program, and keep each change that makes it cheaper.
 
-The one move bans a stored tensor and derives its users again without it. That inlines it, switches to another form, or
-stores something else instead. Node costs propose the new kernels, and whole-kernel costs accept them.
+The main move bans a stored tensor and derives its users again without it. That inlines it, switches to another form, or
+stores something else instead. A last phase tries a few moves the other way. Node costs propose the new kernels, and whole-kernel costs accept them.
 """
 
 import collections
+import copy
+import graphlib
 import math
 import time
 from collections.abc import Iterable, Mapping
 
-from eqsat_extract.derivation import Deriver
+from eqsat_extract.derivation import Deriver, Reads
 from eqsat_extract.problem import Extraction, Kernel, Problem, Selection
 
 _LARGEST_KERNEL = 160  # nodes; it bounds the time of a move, and that of compiling the kernel
 _HOPELESS = 4  # a move that multiplies the node costs by this is not worth pricing
 _ROUNDS = 4
+_OTHER_CUTS = 12
 
 
 class Search:
@@ -31,7 +34,21 @@ class Search:
         if problem.cost(state.live) > problem.cost(repaired) * (1 + 1e-9):
             state = _State(problem, repaired)
             state.improve(deadline, trusting=False)
-        return Extraction(state.live)
+        return Extraction(_with_other_cuts(state, deadline).live)
+
+
+def _with_other_cuts(state: "_State", deadline: float) -> "_State":
+    """Banning only ever fuses. Try to store what is computed in several places, and to fuse around that instead."""
+    problem, tried = state.problem, set[int]()
+    cost, openings = problem.cost(state.live), state.openings()
+    while openings and len(tried) < _OTHER_CUTS and time.perf_counter() < deadline:
+        eclass, reads = openings.pop()
+        if eclass not in tried:
+            tried.add(eclass)
+            trial = state.copy()
+            if trial.store(eclass, reads) and (lower := problem.cost(trial.live)) < cost * (1 - 1e-3):
+                state, cost, openings = trial, lower, trial.openings()
+    return state
 
 
 class _State:
@@ -45,6 +62,50 @@ class _State:
                 self.users[operand].add(eclass)
         self.deriver = Deriver(problem, self.operands)
         self.touched: set[int] = set()
+
+    def copy(self) -> "_State":
+        other = copy.copy(self)
+        other.live, other.operands, other.touched = dict(self.live), dict(self.operands), set()
+        other.users = collections.defaultdict(set, {eclass: set(users) for eclass, users in self.users.items()})
+        other.deriver = self.deriver.over(other.operands)
+        return other
+
+    def openings(self) -> list[tuple[int, Reads]]:
+        """The tensors that it might pay to store, the likeliest last, with the reads that would then replace work."""
+        problem, nodes = self.problem, self.problem.nodes
+        reads: dict[int, Reads] = collections.defaultdict(lambda: collections.defaultdict(dict))
+        savings: dict[int, list[float]] = collections.defaultdict(list)
+        for owner, kernel in self.live.items():
+            work = self._work_under(kernel)
+            for eclass, chosen in kernel.inner:
+                for number in problem.members[eclass] if work[eclass] and len(problem.members[eclass]) < 32 else ():
+                    tensor, *others = nodes[number].children or (owner,)
+                    if not others and not problem.inlined[tensor] and tensor not in self.live:
+                        reads[tensor][owner][eclass] = number
+                        awkward = chosen in problem.surprising or number not in problem.last_resorts
+                        savings[tensor] += [work[eclass]] * (1 + awkward)
+        ranked = sorted((sum(each) - max(each), tensor) for tensor, each in savings.items() if len(each) > 1)
+        return [(tensor, reads[tensor]) for _, tensor in ranked]
+
+    def _work_under(self, kernel: Kernel) -> dict[int, float]:
+        """For each inlined class, the cost of its costliest chain of nodes, but for the read at the end."""
+        nodes, chosen, inlined = self.problem.nodes, dict(kernel.inner), self.problem.inlined
+        below = {eclass: [child for child in nodes[node].children if inlined[child]] for eclass, node in kernel.inner}
+        work: dict[int, float] = {}
+        for eclass in graphlib.TopologicalSorter(below).static_order():
+            work[eclass] = (
+                nodes[chosen[eclass]].cost + max(map(work.__getitem__, below[eclass])) if below[eclass] else 0
+            )
+        return work
+
+    def store(self, eclass: int, reads: Reads) -> bool:
+        """Store a tensor whatever it costs, and then ban those around it where that pays."""
+        if not (changes := self.deriver.derive_stored(eclass, reads, self.live)):
+            return False
+        self._commit(changes, self._dropped(changes))
+        for neighbour in reversed(self._in_order(self.touched & self.live.keys() - {eclass})):
+            self._ban(neighbour, quickly=False)
+        return True
 
     def _in_order(self, classes: Iterable[int]) -> list[int]:
         return sorted(classes, key=lambda eclass: (self.deriver.rank[eclass], eclass))

@@ -91,7 +91,18 @@ class _Grouping:
     def lead(self, leader: int) -> None:
         if leader in self.placed:
             return
-        forming = Forming(self.stages[leader], self.machine)
+        forming, members = self._formed(leader, 0)
+        axes = len(forming.ranges)
+        # Statistics over the leading axis, as in a batch norm, can join only if the tasks are cut along another.
+        made_here = any(buffer.storage.space == "arena" for buffer in self.stages[leader].reads)
+        for first_axis in range(1, min(axes, 3) if made_here and not forming.panel else 0):
+            if (other := self._formed(leader, first_axis))[0].seconds > 1.3 * forming.seconds:
+                forming, members = other
+        self.placed.update(members)
+        self.groups.append(forming.finish([members[number] for number in sorted(members)]))
+
+    def _formed(self, leader: int, first_axis: int) -> tuple[Forming, dict[int, Member]]:
+        forming = Forming(self.stages[leader], self.machine, first_axis)
         members = {leader: forming.members[0]}
         feeders: list[int] = []
         siblings = self._siblings(leader)
@@ -106,8 +117,7 @@ class _Grouping:
             ):
                 if (member := self._as_member(number, members, forming)) and forming.admit(member):
                     members[number], newest = member, number
-        self.placed.update(members)
-        self.groups.append(forming.finish([members[number] for number in sorted(members)]))
+        return forming, members
 
     def _as_member(self, number: int, members: dict[int, Member], forming: Forming) -> Member | None:
         stage, followers = self.stages[number], self.followers[number]

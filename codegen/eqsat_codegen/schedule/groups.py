@@ -47,9 +47,9 @@ def stage_seconds(stage: Stage, machine: Machine) -> float:
 class Forming:
     """A group that is taking in members, and the depths at which all of them can still run."""
 
-    def __init__(self, stage: Stage, machine: Machine) -> None:
+    def __init__(self, stage: Stage, machine: Machine, first_axis: int = 0) -> None:
         self.machine = machine
-        leader, self.ranges = as_leader(stage, machine.cache_bytes[1] // 2)
+        leader, self.ranges = as_leader(stage, machine.cache_bytes[1] // 2, first_axis)
         self.members = [leader]
         self.seconds = stage_seconds(stage, machine)
         self.panel = len(stage.parts) == 1 and bool(stage.parts[0].panel)
@@ -92,6 +92,8 @@ class Forming:
         depths = self.depths & ({len(member.halos)} if follows_panel else member.depths(self.ranges))
         if seconds <= self.machine.wake_seconds:
             return False  # small stages run whole, and stand apart so that equal ones share their code
+        if max(depths, default=0) < max(self.depths) and seconds < 1.08 * self.seconds:
+            return False  # too small a stage to make the others' rows longer for
         if not self.panel:
             budget = self.machine.cache_bytes[1] / 2
             depths = {

@@ -20,7 +20,7 @@ from eqsat.ir.types import TensorType
 from eqsat_codegen.machine import Machine
 from eqsat_codegen.schedule.nests import Layout, dense, like, spaced
 from eqsat_codegen.schedule.pieces import split_into_pieces
-from eqsat_codegen.schedule.plans import Part, plan_generic
+from eqsat_codegen.schedule.plans import Part, plan_to_run
 
 
 @dataclass(eq=False)
@@ -266,7 +266,7 @@ class _Placer:
     def _generic(self, body: Body, where: IndexMap, operands: list[Buffer], target: Buffer) -> Buffer:
         tables = {step.operand for step in body if type(step) is Lookup}
         known = [*(self._dense(x) if k in tables else x for k, x in enumerate(operands)), target]
-        plan = plan_generic(body, where, tuple(buffer.layout for buffer in known), self.machine)
+        plan = plan_to_run(body, where, tuple(buffer.layout for buffer in known), self.machine)
         buffers = (*known, *map(fresh, plan.layouts[len(known) :]))
         for stage in plan.stages:
             read = {s.operand: None for part in stage.parts for s in part.piece.body if type(s) in (Load, Lookup)}

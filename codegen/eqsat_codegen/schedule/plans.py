@@ -4,17 +4,19 @@ import functools
 import math
 from typing import NamedTuple
 
-from eqsat.ir.elements import Apply, Body, Load
+from eqsat.ir.elements import Apply, Body, Load, Lookup, Position, Reduce
 from eqsat.ir.index import Index, Var, combine, variable
 from eqsat.ir.maps import IndexMap
 from eqsat.ir.scalar_ops import ARG_REDUCTIONS
-from eqsat.ir.types import TensorType, row_major
+from eqsat.ir.types import I64, TensorType, row_major
 from eqsat_codegen.machine import Machine
 from eqsat_codegen.schedule.nests import Layout, dense, flattened
 from eqsat_codegen.schedule.pieces import Over, Piece, dependencies, pruned, split_into_pieces
 from eqsat_codegen.schedule.tiling import Tiling, choose_tiling, summing_order
 
 _PARTIAL_SUMS = 32  # the parts that a reduction is cut into for the threads' sake, however many threads there are
+_LONGEST_SEARCH_SECONDS = 0.25
+_MOST_SEARCHES = 64  # more results than this make tasks enough
 _PARTIAL_SLOTS = 1e8  # and more parts where they would take longer than this, so that an interrupt is seen
 _PANEL_VECTORS = 4  # the width of the widest register tile
 _LONGEST_CHAIN = 48
@@ -29,6 +31,7 @@ class Part(NamedTuple):
     slots: float
     panel: tuple[int, ...]  # the loops that pick one panel of a large packed operand
     rereads: dict[int, int]  # for each loop, the bytes that every task sweeps again if the tasks are cut along it
+    batches: tuple[Var, ...]  # the loops that `rereads` counts for one trip only, since every operand moves with them
     merged: frozenset[int]  # the loops that run as one with the next
 
 
@@ -47,16 +50,25 @@ class Plan(NamedTuple):
 
 
 @functools.lru_cache(maxsize=4096)
-def plan_generic(body: Body, where: IndexMap, layouts: tuple[Layout, ...], machine: Machine) -> Plan:
+def plan_generic(
+    body: Body, where: IndexMap, layouts: tuple[Layout, ...], machine: Machine, cuts_searches: bool = False
+) -> Plan:
     """`layouts` has the operands and then the result, into which `body` is stored through `where`."""
-    planner = _Planner(list(layouts), machine)
+    planner = _Planner(list(layouts), machine, cuts_searches)
     planner.add(len(layouts) - 1, split_into_pieces(body, where))
     return Plan(tuple(planner.layouts), tuple(planner.stages))
 
 
+def plan_to_run(body: Body, where: IndexMap, layouts: tuple[Layout, ...], machine: Machine) -> Plan:
+    """With long searches cut into blocks. Were their second pass priced, storing a vast operand would seem cheaper."""
+    if any(type(step) is Reduce and step.op in ARG_REDUCTIONS for step in body):
+        return plan_generic(body, where, layouts, machine, True)
+    return plan_generic(body, where, layouts, machine)
+
+
 class _Planner:
-    def __init__(self, layouts: list[Layout], machine: Machine) -> None:
-        self.layouts, self.machine = layouts, machine
+    def __init__(self, layouts: list[Layout], machine: Machine, cuts_searches: bool) -> None:
+        self.layouts, self.machine, self.cuts_searches = layouts, machine, cuts_searches
         self.stages: list[StagePlan] = []
 
     def add(self, target: int, pieces: tuple[Piece, ...], may_split: bool = True) -> None:
@@ -76,17 +88,18 @@ class _Planner:
             piece, panel = self._packed(piece, nest, tiling)
             tiling = choose_tiling(flattened(piece, self.layouts[target], self.layouts), self.machine)
         merged = frozenset(dict(piece.loops).keys() - dict(nest.loops).keys())
-        return Part(piece, tuple(tiling.steps.items()), tiling.slots, panel, self._rereads(piece), merged)
+        return Part(piece, tuple(tiling.steps.items()), tiling.slots, panel, *self._rereads(piece), merged)
 
-    def _rereads(self, piece: Piece) -> dict[int, int]:
+    def _rereads(self, piece: Piece) -> tuple[dict[int, int], tuple[Var, ...]]:
         extents, swept = dict(piece.all_loops), dict.fromkeys(dict(piece.loops), 0)
-        if len(extents) > len(swept):
-            for step, varies in zip(piece.body, dependencies(piece.body)):
-                if type(step) is Load and not varies <= swept.keys():
-                    size = min(math.prod(extents[a] for a in varies), self.layouts[step.operand].type.size)
-                    for axis in swept.keys() - varies:
-                        swept[axis] += size * step.dtype.itemsize
-        return swept
+        steps = zip(piece.body, dependencies(piece.body)) if len(extents) > len(swept) else ()
+        loads = [(step, varies) for step, varies in steps if type(step) is Load and not varies <= swept.keys()]
+        batches = tuple(var for var in piece.loops if all(var.axis in varies for _, varies in loads))
+        for step, varies in loads:
+            size = min(math.prod(extents[axis] for axis in varies), self.layouts[step.operand].type.size)
+            for axis in swept.keys() - varies:
+                swept[axis] += size * step.dtype.itemsize // math.prod(_extents(batches))
+        return swept, batches
 
     def _temporary(self, layout: Layout) -> int:
         self.layouts.append(layout)
@@ -127,8 +140,10 @@ class _Planner:
         varies, own = dependencies(piece.body), {var.axis for var in piece.loops}
         found = [k for k, step in enumerate(piece.body) if type(step) is Over and step.loops and varies[k] <= own]
         number = max(found, key=lambda k: math.prod(_extents(piece.body[k].loops)), default=None)
-        if number is None or (step := piece.body[number]).op in ARG_REDUCTIONS:
+        if number is None:
             return None
+        if (step := piece.body[number]).op in ARG_REDUCTIONS:
+            return self._split_search(piece, number, tiling) if self.cuts_searches else None
         length = math.prod(_extents(step.loops))
         outer = step.loops[0]
         block = min(max(self._block(nest, tiling, length) * outer.extent // length, 1), outer.extent)
@@ -158,6 +173,46 @@ class _Planner:
         every = Var(blocks.axis, whole + bool(rest))
         total = (Load(step.dtype, partial, (variable(*every), *at)), Over(step.dtype, step.op, (every,), (0,)))
         return _with_step_replaced(piece, number, total)
+
+    def _split_search(self, piece: Piece, number: int, tiling: Tiling) -> Piece | None:
+        """Find an argmax or argmin block by block. That takes two passes, but lets Ctrl-C stop a very long one."""
+        step, seconds = piece.body[number], tiling.slots / self.machine.vector_rate
+        outputs = tuple(var for var in piece.loops if var.axis in dependencies(piece.body)[number])
+        outer, count = step.loops[0], math.prod(_extents(outputs))
+        if seconds < _LONGEST_SEARCH_SECONDS or count > _MOST_SEARCHES:
+            return None
+        block = -(-outer.extent // max(int(16 * seconds / _LONGEST_SEARCH_SECONDS), 2))
+        blocks = Var(1 + max(var.axis for var in piece.all_loops), -(-outer.extent // block))
+        row, at = variable(*blocks), tuple(variable(*var) for var in outputs)
+        shape, dtype = (blocks.extent, *_extents(outputs)), piece.body[step.args[0]].dtype
+        positions, extremes = (self._temporary(dense(TensorType(each, shape))) for each in (I64, dtype))
+        *terms, last = pruned(piece.body, number)
+        for target, reduction in (
+            (positions, last),
+            (extremes, last._replace(op=ARG_REDUCTIONS[step.op], dtype=dtype)),
+        ):
+            whole, rest = divmod(outer.extent, block)
+            cuts = [(variable(blocks.axis, whole), block, (Var(blocks.axis, whole),) * (whole > 1))]
+            for first, size, loops in cuts + [(Index(whole), rest, ())] * bool(rest):
+                index = combine([(first, block), (variable(outer.axis, size), 1)])
+                part = Piece(outputs, at, (*terms, reduction)).substituted(
+                    {outer.axis: (index, (Var(outer.axis, size),))}
+                )
+                self.add(target, (Piece(loops + outputs, (first, *at), part.body),), may_split=False)
+        covered = block * math.prod(_extents(step.loops[1:]))
+        best = (
+            Load(dtype, extremes, (row, *at)),
+            Over(I64, step.op, (blocks,), (0,)),
+            Position(I64, Index(count)),
+            Apply(I64, "mul", (1, 2)),
+            Position(I64, combine(zip(at, row_major(shape[1:])))),
+            Apply(I64, "add", (3, 4)),
+            Lookup(I64, positions, (5,)),
+            Position(I64, Index(covered)),
+            Apply(I64, "mul", (1, 7)),
+            Apply(I64, "add", (6, 8)),
+        )
+        return _with_step_replaced(piece, number, best)
 
     def _chained(self, reduction: Piece, block: int) -> Body:
         """Each block but the last is a stage that adds to the result of the one before. Returns the last's body."""

@@ -42,7 +42,12 @@ class Member:
 
     def reread_bytes(self, depth: int) -> int:
         """What each task reads just as the others do."""
-        return max(part.rereads.get(loop_of(rows[depth - 1]), 0) for part, rows in self.main_parts())  # type: ignore[arg-type]
+        found = 0
+        for part, rows in self.main_parts():
+            *outer, tiled = map(loop_of, rows[:depth])
+            whole = math.prod(var.extent for var in part.batches if var.axis not in outer)
+            found = max(found, 0 if tiled is None else part.rereads[tiled] * whole)
+        return found
 
     def swept_bytes(self, depth: int) -> int:
         """The most that one load reads for one row."""
@@ -98,7 +103,7 @@ def _is_row(part: Part, axis: int) -> bool:
     return not index.terms or (index.shifted(-index.offset).var is not None and loop_of(index) != part.piece.unrolled)
 
 
-def as_leader(stage: Stage, cache_bytes: int) -> tuple[Member, list[Range]]:
+def as_leader(stage: Stage, cache_bytes: int, first_axis: int = 0) -> tuple[Member, list[Range]]:
     """The last stage of a group sets its axes: loops outside its register tile first, then the tile's outermost."""
     if len(stage.parts) == 1:
         (part,) = stage.parts
@@ -116,6 +121,7 @@ def as_leader(stage: Stage, cache_bytes: int) -> tuple[Member, list[Range]]:
         for axis, column in enumerate(zip(*(part.piece.store for part in stage.parts))):
             if all(_is_row(part, axis) for part in stage.parts) and (len(set(column)) > 1 or column[0].terms):
                 rows = [(*known, row) for known, row in zip(rows, column)]
+    rows = [(*row[first_axis : first_axis + 1], *row[:first_axis], *row[first_axis + 1 :]) for row in rows]
     ranges = [(min(row.bounds[0] for row in column), max(row.bounds[1] for row in column)) for column in zip(*rows)]
     return Member(stage, rows, ((0, 0),) * len(ranges)), ranges
 

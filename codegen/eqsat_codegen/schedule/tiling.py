@@ -199,7 +199,15 @@ class _Study:
             yield self._tiling((axis,), lanes, short | {axis: lanes, partner: rows[partner]})
         if len(rows) > 1 and math.prod(rows.values()) * size <= 2 * _CODE_STEPS:
             yield self._tiling((axis,), lanes, short | rows | {axis: lanes})
-        tiny = {other.axis: other.extent for other in self.free if other != var and other.extent <= SHUFFLED_STRIDE}
+        within = {
+            a
+            for access in self.accesses
+            for a, s in access.strides.items()
+            if s and abs(s) < abs(access.strides.get(axis) or 0)
+        }
+        tiny = {
+            other.axis: other.extent for other in self.free if other.axis in within and other.extent <= SHUFFLED_STRIDE
+        }
         if len(tiny) > 1 and math.prod(tiny.values()) * size <= _CODE_STEPS:
             yield self._tiling((axis,), lanes, short | tiny | {axis: lanes})
         if not last - short.keys():
@@ -279,8 +287,10 @@ class _Study:
             outputs = count(self.varies[k], self._scope(self.varies[k]))
             rounds = inner_trips * math.prod(trips[axis] for axis in self._scope(self.varies[k]))
             along = bool(vector.intersection(axes))
-            links = 1 if along else math.prod(steps.get(axis, 1) for axis in axes)
-            links *= 3 if self.nest.body[k].op in ARG_REDUCTIONS else 1  # a comparison, a mask and a selection
+            links: float = 1 if along else math.prod(steps.get(axis, 1) for axis in axes)
+            links *= {"argmax": 3, "argmin": 3, "max": 1.5, "min": 1.5}.get(
+                self.nest.body[k].op, 1
+            )  # they compare, then select
             # The core overlaps short chains with their neighbours.
             chains += rounds * links * _LATENCY * min(1.0, inner_trips * links / 32) + rounds
             if along:
@@ -288,6 +298,8 @@ class _Study:
         compute += math.prod(trips[axis] for axis in self.own)
         points = math.prod(-(-step // (lanes if axis in vector else 1)) for axis, step in steps.items())
         slots = max(compute, moves, chains) + 0.2 * (compute + moves - max(compute, moves)) + waits
+        if vector.isdisjoint(self.own) and steps.keys() & self.own and compute > moves:
+            slots *= 1.3  # sharing loads among rows gains little here, and ties the hands of a group that has this nest
         return tiling._replace(slots=slots * (1 + 0.0005 * points), packed=tuple(packed))
 
     def _new_lines(self, access: _Access, tiling: Tiling) -> float:

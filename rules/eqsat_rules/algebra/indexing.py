@@ -20,7 +20,7 @@ _PURE = VIEWS | {"pointwise", "iota", "splat", "constant", "concat", "generic"}
 
 def _pattern(tensor: Node) -> np.ndarray | None:
     """The value of a short expression in constants and positions."""
-    seen, pending = set(), [tensor]
+    seen, pending = set[Node](), [tensor]
     while pending:
         if (node := pending.pop()) not in seen:
             if node.op not in _PURE or not is_sized(node) or node.type.size > _MOST_ELEMENTS or len(seen) > _MOST_NODES:
