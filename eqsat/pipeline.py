@@ -72,7 +72,8 @@ class Saturated:
         report = copy.deepcopy(self.report)
         report.cost += sum(map(pricing.kernel_cost, selection.values()))
         report.input_cost += pricing.input_cost()
-        report.kernels += sum(len(pricing.kernels(kernel)) for kernel in selection.values())
+        ops = (each.operation.op for kernel in selection.values() for each in pricing.kernels(kernel))
+        report.kernels += sum(op not in ("call", "loop", "case") for op in ops)
         return Choice(self.graph.build(selection), report)
 
     def _class_name(self, eclass: int) -> str:

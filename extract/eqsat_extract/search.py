@@ -1,7 +1,8 @@
 """`search`: start from the input program, and keep each change that makes it cheaper.
 
 The main move bans a stored tensor and derives its users again without it. That inlines it, switches to another form, or
-stores something else instead. A last phase tries a few moves the other way. Node costs propose the new kernels, and whole-kernel costs accept them.
+stores something else instead. A last phase tries a few moves the other way.
+Node costs propose the new kernels, and whole-kernel costs accept them.
 """
 
 import collections

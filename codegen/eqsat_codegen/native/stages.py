@@ -22,7 +22,6 @@ class Staged(NamedTuple):
     script: Script | None  # the whole program, if it has calls
     arguments: tuple[Argument, ...]
     kernels: dict[str, str]
-    launches: int  # those of a loop's body count once
 
 
 def stage(program: Program, machine: Machine, generate: Generate) -> Staged:
@@ -34,7 +33,7 @@ def stage(program: Program, machine: Machine, generate: Generate) -> Staged:
         native = compose(script, arguments) if all(_is_native(stage.action) for stage in script.stages) else None
     else:
         script, native = None, stager.native(program)
-    return Staged(native, script, arguments, stager.kernels, stager.launches)
+    return Staged(native, script, arguments, stager.kernels)
 
 
 def require_native_types(program: Program) -> None:
@@ -73,7 +72,6 @@ class _Stager:
     def __init__(self, machine: Machine, generate: Generate) -> None:
         self.machine, self.generate = machine, generate
         self.kernels: dict[str, str] = {}
-        self.launches = 0
         self._generated: dict[str, NativeProgram] = {}
 
     def native(self, program: Program, may_repeat: bool = False) -> NativeProgram:
@@ -84,7 +82,6 @@ class _Stager:
         if key not in self._generated:
             self._generated[key] = self.generate(program, self.machine)
             self.kernels |= self._generated[key].kernels
-        self.launches += len(self._generated[key].launches)
         return self._generated[key]
 
     def script(self, program: Program, in_python: bool, donated: int = 0, nested: bool = False) -> Script:
