@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import time
 from collections.abc import Collection
+
+import networkx as nx
 
 from eqsat_extract.choices import Choices, needed_choices
 from eqsat_extract.cloning import clone_inlined_classes
@@ -19,6 +22,8 @@ from eqsat_extract.tree import cheapest_trees
 OPTIMAL_GAP = 1e-7
 COPIES_PER_SECOND = 10_000  # of inlined nodes: a larger model would use up the time before it is solved once
 SETUP_NODES_PER_SECOND = 60_000  # building the model cannot be cut short, so it starts only if it can finish
+
+_CYCLES_PER_KNOT = 20
 
 
 class Ilp:
@@ -96,25 +101,8 @@ def _program_near(problem: Problem, nodes: Collection[int], deadline: float) -> 
 
 
 def _cycles(problem: Problem, choices: Choices) -> list[list[int]]:
-    """A cycle for each back edge of a depth-first walk."""
-    cycles = []
-    done: set[int] = set()
-    for first in choices:
-        path: list[int] = []
-        position: dict[int, int] = {}
-        pending = [iter([first])]
-        while pending:
-            eclass = next(pending[-1], None)
-            if eclass is None:
-                pending.pop()
-                if path:
-                    done.add(path.pop())
-            elif eclass in done:
-                continue
-            elif eclass in position:
-                cycles.append(path[position[eclass] :])
-            else:
-                position[eclass] = len(path)
-                path.append(eclass)
-                pending.append(iter(problem.nodes[choices[eclass]].children))
-    return cycles
+    """Some cycles from each knot of classes that depend on each other."""
+    graph = nx.DiGraph([(eclass, child) for eclass, node in choices.items() for child in problem.nodes[node].children])
+    knots = (knot for knot in nx.strongly_connected_components(graph) if len(knot) > 1)
+    found = (itertools.islice(nx.simple_cycles(graph.subgraph(knot)), _CYCLES_PER_KNOT) for knot in knots)
+    return [[eclass] for eclass in nx.nodes_with_selfloops(graph)] + list(itertools.chain(*found))
