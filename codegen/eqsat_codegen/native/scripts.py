@@ -87,7 +87,7 @@ def _caller(call: Call, admit: Action) -> Action:
         views = []
         for operand in operands:
             views.append(view := operand.view())
-            view.setflags(False)
+            view.setflags(write=False)
         values = tuple(function(*views))
         return admit(*values) or _normalised(call, values)
 
