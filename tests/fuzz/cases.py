@@ -39,6 +39,9 @@ def random_case(seed, programs=1):
     """Several programs make one case to share the fixed costs of a compilation. They have no value in common."""
     rng = random.Random(seed)  # apart from that of the settings, so that a new rule changes no program
     settings, lines, results = _random_settings(random.Random(f"settings {seed}")), [], []
+    if settings.get("extractor") == "ilp":  # it would spend its whole time limit on a large graph
+        settings["extractor"] = "ilp" if programs == 1 else "greedy"
+        settings["limits"] = settings.get("limits", {}) | {"seconds": 1}
     for k in range(programs):
         more_lines, more_results = _random_program(rng, 100 * k, "caches" in settings, is_short=programs > 1)
         lines += more_lines
