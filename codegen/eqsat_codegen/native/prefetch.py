@@ -1,9 +1,15 @@
 """Walks through the memory that the next task will read, and asks for it."""
 
 from eqsat_codegen.native.llvm_text import Function, Operand, i64
-from eqsat_codegen.schedule.lookahead import LINE, Pace
+from eqsat_codegen.schedule.lookahead import Pace
+from eqsat_codegen.schedule.tiling import LINE
 
 _READ_INTO_L2 = (Operand("i32", "0"), Operand("i32", "2"), Operand("i32", "1"))
+
+
+def prefetch(fn: Function, address: Operand) -> None:
+    """It cannot fault, so it may run past the end of an array."""
+    fn.call("void", "llvm.prefetch.p0", address, *_READ_INTO_L2)
 
 
 class Prefetcher:
@@ -14,13 +20,13 @@ class Prefetcher:
         fn.do(f"store i64 0, {self.column}")
 
     def advance(self) -> None:
-        """One trip's share. A prefetch cannot fault, so it may run past the end of an array."""
+        """One trip's share."""
         fn, (row_bytes, stride, per_trip) = self.fn, self.pace
         row, column = fn.let("ptr", f"load ptr, {self.row}"), fn.let("i64", f"load i64, {self.column}")
         column = fn.binary("add", column, i64(per_trip))
         at = fn.let("ptr", f"getelementptr i8, {row}, {column}")
         for back in range(0, per_trip, LINE):
-            fn.call("void", "llvm.prefetch.p0", fn.let("ptr", f"getelementptr i8, {at}, i64 {-back}"), *_READ_INTO_L2)
+            prefetch(fn, fn.let("ptr", f"getelementptr i8, {at}, i64 {-back}"))
         if stride != row_bytes:
             ended = fn.let("i1", f"icmp sge {column}, {row_bytes}")
             row = fn.let("ptr", f"select {ended}, {fn.let('ptr', f'getelementptr i8, {row}, i64 {stride}')}, {row}")
