@@ -57,6 +57,17 @@ class Graph:
     replaced: set[int] = field(default_factory=set)  # nodes that an enabled pass exists to remove, and could
     rewrites: dict[str, list[Rewrite]] = field(default_factory=dict)  # by rule
 
+    def loads_of_copies(self) -> list[int]:
+        """The loads of a transpose or broadcast that could only be stored as a copy, where its source can be read."""
+        computed = {node.eclass for node in self.nodes if node.op != "load"}
+        copied = {node.eclass for node in self.nodes if node.op == "kernel" and node.children[0] not in computed}
+        views = {
+            x for x, node in self.original.items() if x in copied and self.nodes[node].op in ("transpose", "broadcast")
+        }
+        loads = [(k, node.eclass, node.children[0]) for k, node in enumerate(self.nodes) if node.op == "load"]
+        folded = {eclass for _, eclass, source in loads if source not in views and source in self.original}
+        return [k for k, eclass, source in loads if source in views and eclass in folded]
+
     def body(self, element: int, inner: Mapping[int, int]) -> tuple[Body, list[int]]:
         """The steps that `inner`, a node for each element class, gives an element, and the tensors that they read."""
         builder, operands = BodyBuilder(), dict[int, int]()

@@ -70,6 +70,9 @@ class Loads:
         elif form.op != "concat":
             if not where.repeats:
                 found = dict(enumerate(reduction_maps(form, where)))
+                # A sum of one term may equal its own operand, and would then add unit axes to a load for ever.
+                if set(found[0].domain[len(where.domain) :]) <= {1} and where.domain.count(1) > form.shape.count(1):
+                    found = {}
         elif len(form.args) == 2 and isinstance(split := form.args[0].shape[form.attr], int):
             found = _parts(where, form.attr, split)
             if len(found) == 2:

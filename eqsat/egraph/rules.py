@@ -48,7 +48,7 @@ class EgglogRule:
     commands: Callable[[], Iterable[Any]]  # egglog's `rule(...)` and `rewrite(...)` objects
     fast_math: bool = False
     on_elements: bool = False  # it runs only once the tensor rules are done, while loads are being answered
-    removes: str | None = None  # the tensor op that it exists to replace, whatever that costs
+    removes: str | None = None  # the tensor op that it exists to replace at any cost; "view" for loads of copies
 
 
 Rule = TensorRule | EgglogRule

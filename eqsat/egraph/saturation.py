@@ -165,7 +165,9 @@ class _Run:
                 rewrites = graph.rewrites.get(rule.name, ())
                 graph.replaced.update(r.matched for r in rewrites if r.matched is not None and r.matched != r.made)
         removed = {rule.removes for rule in self.egglog_rules}
+        if "view" in removed:
+            graph.replaced.update(graph.loads_of_copies())
         has_kernel = {node.eclass for node in graph.nodes if node.op == "kernel"}
         graph.replaced.update(
-            k for k, node in enumerate(graph.nodes) if node.op in removed and node.eclass in has_kernel
+            k for k, node in enumerate(graph.nodes) if node.op in removed - {"view"} and node.eclass in has_kernel
         )

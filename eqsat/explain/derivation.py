@@ -33,7 +33,9 @@ class Lookups:
 
     def classes(self, op: str, attr: Any, type_: TensorType, children: Sequence[set[int]]) -> set[int]:
         key = op, _comparable(attr), type_
-        numbers = [k for combination in itertools.product(*children) for k in self._numbers.get((*key, combination), ())]
+        numbers = [
+            k for combination in itertools.product(*children) for k in self._numbers.get((*key, combination), ())
+        ]
         self.visited.update(numbers)
         return {self.graph.nodes[number].eclass for number in numbers}
 
@@ -98,7 +100,9 @@ def saturated_with(source: Program, options: Options, rules: Sequence[Rule]) -> 
     return saturate(source, dataclasses.replace(options, rules=tuple(rules)))
 
 
-def needed_rules(source: Program, options: Options, fired: Sequence[Rule], goal: Program, last: Rule | None = None) -> list[Rule]:
+def needed_rules(
+    source: Program, options: Options, fired: Sequence[Rule], goal: Program, last: Rule | None = None
+) -> list[Rule]:
     """Rules that reach the goal, none of which can be spared. Of two that do one job, `last` or the user's stays."""
     kept = sorted(fired, key=lambda rule: (rule is last, not is_built_in(rule)))
     groups = [kept[: len(kept) // 2], kept[len(kept) // 2 :]][::-1]

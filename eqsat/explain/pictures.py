@@ -106,7 +106,11 @@ def _label(op: str, attr: Any, type_: TensorType) -> str:
             return str(from_bits(attr, type_.dtype))
         case "generic" | "generic_update":
             body = attr if op == "generic" else attr[1]
-            ops = [step.op if type(step) is Apply else f"reduce {step.op}" for step in body if type(step) in (Apply, Reduce)]
+            ops = [
+                step.op if type(step) is Apply else f"reduce {step.op}"
+                for step in body
+                if type(step) in (Apply, Reduce)
+            ]
             return f"kernel: {', '.join(ops) or 'copy'}"
         case "reduce" | "scan":
             return f"{op} {attr[0]} {attr[1]}"
@@ -156,7 +160,9 @@ def _graph_panel(graph: Graph, chosen: Program) -> _Panel:
         return [child for number in members[eclass][:_MAX_CELLS] for child in graph.nodes[number].children]
 
     # `topological` leaves out the edges that close a cycle, and needs only the links.
-    links = {eclass: Node("class", (), eclass, graph.classes[eclass].type) for eclass in _nearest(graph.roots, operands)}
+    links = {
+        eclass: Node("class", (), eclass, graph.classes[eclass].type) for eclass in _nearest(graph.roots, operands)
+    }
     for eclass, link in links.items():
         link.args = tuple(links[child] for child in operands(eclass) if child in links)
     order = topological(links[root] for root in graph.roots if root in links)

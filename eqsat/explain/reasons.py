@@ -138,7 +138,9 @@ class _Inquiry:
 
     def is_used(self) -> bool:
         others = [rule for rule in self.listed if rule is not self.subject and rule.name in self.saturated.report.fired]
-        return self.subject in needed_rules(self.source, self.options, [*others, self.subject], self.chosen, self.subject)
+        return self.subject in needed_rules(
+            self.source, self.options, [*others, self.subject], self.chosen, self.subject
+        )
 
     def unmatched(self, stop: str) -> WhyNot:
         rule, note = self.subject, f" (but {stop})" * bool(stop)
@@ -201,7 +203,9 @@ class _Inquiry:
         graph = self.saturated.graph
         is_old = list(map(bool, without.counterparts(graph)))
         old = {node.eclass for node, known in zip(graph.nodes, is_old) if known}
-        joins = dict.fromkeys(node.eclass for node, known in zip(graph.nodes, is_old) if not known and node.eclass in old)
+        joins = dict.fromkeys(
+            node.eclass for node, known in zip(graph.nodes, is_old) if not known and node.eclass in old
+        )
         for eclass in list(joins)[: self.tries]:
             forbidden = [k for k, node in enumerate(graph.nodes) if node.eclass == eclass and is_old[k]]
             try:

@@ -21,11 +21,12 @@ class CostModel:
 
     node: Callable[[CostNode], float] | None = None
     kernel: Callable[[CostKernel], float] | None = None
+    node_is_close: bool = False  # the sum of a kernel's nodes is near its cost, so the search may price fewer kernels
 
 
 def _roofline(machine: Machine, external_bytes: int) -> CostModel:
     model = Roofline(machine, external_bytes)
-    return CostModel(model.node, model.kernel)
+    return CostModel(model.node, model.kernel, node_is_close=True)
 
 
 def _measured(machine: Machine, external_bytes: int) -> CostModel:
@@ -64,6 +65,7 @@ def resolve_cost_model(choice: Any, machine: Machine, external_bytes: int) -> Co
         _checked(model.kernel, lambda kernel: f"a kernel of {', '.join(map(str, kernel.nodes[:6]))}")
         if model.kernel
         else None,
+        model.node_is_close,
     )
 
 

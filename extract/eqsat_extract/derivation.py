@@ -62,13 +62,15 @@ class Deriver:
             for owner in (problem.nodes[user].eclass for user in problem.users[eclass])
         )
 
-    def derive(self, targets: Sequence[int], banned: int | None, keep: Mapping[int, Kernel]) -> Selection | None:
+    def derive(
+        self, targets: Sequence[int], banned: int | None, keep: Mapping[int, Kernel], may_store: bool = True
+    ) -> Selection | None:
         """Kernels for the targets, given operands first, and for any new tensors, as like `keep` as can be."""
         changes: Selection = {}
         for target in targets:
             attempts = [(keep[target], True), (None, True)] if target in keep and keep[target].inner else [(None, True)]
             for kept, strict in (*attempts, (None, False)):
-                derivation = _Derivation(self, target, banned, kept, changes, strict)
+                derivation = _Derivation(self, target, banned, kept, changes, strict, may_store)
                 if trampoline.run(derivation.solve(target))[0] < math.inf:
                     derivation.collect()
                     break
@@ -88,7 +90,14 @@ def _in_order(operands: Mapping[int, Sequence[int]]) -> list[int]:
 
 class _Derivation:
     def __init__(
-        self, deriver: Deriver, target: int, banned: int | None, kept: Kernel | None, changes: Selection, strict: bool
+        self,
+        deriver: Deriver,
+        target: int,
+        banned: int | None,
+        kept: Kernel | None,
+        changes: Selection,
+        strict: bool,
+        may_store: bool = True,
     ) -> None:
         self.deriver, self.problem, self.target, self.banned, self.changes = (
             deriver,
@@ -97,7 +106,7 @@ class _Derivation:
             banned,
             changes,
         )
-        self.strict, self.met_retired = strict, False
+        self.strict, self.may_store, self.met_retired = strict, may_store, False
         self.best: dict[int, Best] = {}
         nodes = self.problem.nodes
         choices = [(target, kept.node), *kept.inner] if kept else []
@@ -162,7 +171,7 @@ class _Derivation:
         return best[eclass]
 
     def _may_store(self, eclass: int) -> bool:
-        if eclass == self.banned or self._is_stored(eclass):
+        if not self.may_store or eclass == self.banned or self._is_stored(eclass):
             return False
         if self.strict and eclass in self.deriver.retired:
             self.met_retired = True

@@ -85,9 +85,10 @@ class Pricing:
 
         surprising = frozenset(k for k, node in enumerate(graph.nodes) if self._is_surprising(node))
         inlined = [eclass.is_element for eclass in graph.classes]
+        close = self.model.kernel is None or self.model.node_is_close
         repeats = functools.cache(lambda where: where.repeats)
         once = frozenset(k for k, node in enumerate(graph.nodes) if node.op == "load" and not repeats(node.attr))
-        return Problem(nodes, inlined, graph.roots, self.start, whole_kernel_cost, surprising, once)
+        return Problem(nodes, inlined, graph.roots, self.start, whole_kernel_cost, close, surprising, once)
 
     def _is_surprising(self, node: GraphNode) -> bool:
         if node.op == "load":

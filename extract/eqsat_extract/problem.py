@@ -33,6 +33,7 @@ class Problem:
     roots: Sequence[int]  # shared classes
     start: Selection | None = None  # the input program, where there is one
     whole_kernel_cost: Callable[[Kernel], float] | None = None  # the true cost, where node costs only approximate it
+    node_costs_are_close: bool = False  # whether they can stand in for whole-kernel costs on a plainly good or bad move
     surprising: frozenset[int] = frozenset()  # nodes whose effect on a kernel their own cost says little about
     last_resorts: frozenset[int] = frozenset()  # reads for which storing a class anew cannot beat inlining it
 

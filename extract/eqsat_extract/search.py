@@ -31,7 +31,7 @@ class Search:
         state = _State(problem, problem.start)
         state.repair()
         repaired = dict(state.live)
-        state.improve(deadline, trusting=True)
+        state.improve(deadline, trusting=problem.node_costs_are_close)
         if problem.cost(state.live) > problem.cost(repaired) * (1 + 1e-9):
             state = _State(problem, repaired)
             state.improve(deadline, trusting=False)
@@ -147,6 +147,8 @@ class _State:
         accepted = self._try(patched, quickly)
         if not accepted and not quickly and (afresh := self.deriver.derive(users, eclass, {})) != patched:
             accepted = self._try(afresh, quickly)
+        if not accepted and not quickly and patched and len(patched) > len(users):
+            accepted = self._try(self.deriver.derive(users, eclass, self.live, may_store=False), quickly)
         if accepted:
             self.deriver.retired.add(eclass)
         return accepted
@@ -181,7 +183,7 @@ class _State:
                 return False
             if not gained.isdisjoint(problem.surprising) or (only_shrinking and after > before * (1 + 1e-6)):
                 return False
-        elif after > _HOPELESS * before > 0 or not _is_better(problem, new, old):
+        elif (problem.node_costs_are_close and after > _HOPELESS * before > 0) or not _is_better(problem, new, old):
             return False
         self._commit(changes, dropped)
         return True

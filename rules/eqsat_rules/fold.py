@@ -9,7 +9,7 @@ from eqsat.egraph.language import Generic, Load, Tensor, View, reads, whole
 from eqsat.egraph.rules import egglog_rule
 
 
-@egglog_rule(on_elements=True)
+@egglog_rule(on_elements=True, removes="view")
 def fold_view(spec: i64, x: Tensor, at: i64, composed: i64) -> Iterator[Any]:
     """view(x, p)[m] = x[p(m)]"""
     yield rewrite(Load(View(spec, x), at)).to(Load(x, composed), reads(spec, at, 0, composed))

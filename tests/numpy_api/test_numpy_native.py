@@ -36,3 +36,9 @@ def check_compiled(call, args):
 def test_compiled_function_agrees_with_numpy(call):
     cases = random.Random(CALLS.index(call)).sample(CASES, len(CASES))
     assert any(check_compiled(call, operands(*case)) for case in cases)
+
+
+def test_an_outer_einsum_gives_numpys_positive_zero():
+    x, y = np.array([0.0, -1.0]), np.array([-2.0, 0.0])
+    got = eqsat.optimize(lambda x, y: np.einsum("i,j->ij", x, y), strict=True)(x, y)
+    assert got.tobytes() == np.einsum("i,j->ij", x, y).tobytes()

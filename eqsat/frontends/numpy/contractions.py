@@ -246,6 +246,8 @@ def einsum(*operands: Any, optimize: Any = False, dtype: Any = None) -> Any:
         terms[pair[0]] = _paired(terms[pair[0]], terms[pair[1]], needed(pair), extents)
         del terms[pair[1]]
     node, labels = _summed(terms[0], set(output))
+    if node.op == "pointwise" and kind(node.dtype) in "fc" and not optimize:
+        node = build.pointwise("add", node, build.splat(0, node.dtype))  # NumPy adds each product to 0, which ends -0.0
     value = result(transposed(node, [labels.index(label) for label in output]))
     value.buffer.known_layout = len(output) < 2
     return value
