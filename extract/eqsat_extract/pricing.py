@@ -50,6 +50,9 @@ class Pricing:
             ungrouped = node.op in _NEVER_GROUPED or (node.op == "slice" and node.attr.contiguous)
             if ungrouped and node.eclass not in roots:
                 self._sources[node.eclass] = self._sources[node.eclass]._replace(home="intermediate")
+        for node in graph.nodes:
+            if node.op == "reshape" and node.eclass in roots:  # what it reshapes is written straight into the result
+                self._sources[node.children[0]] = self._sources[node.children[0]]._replace(home="external")
         for eclass, number in graph.original.items():
             _, op, attr, children = graph.nodes[number]
             type_ = graph.classes[eclass].type

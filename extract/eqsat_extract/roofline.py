@@ -10,7 +10,7 @@ from eqsat_extract.features import CostKernel, CostNode, Home
 
 _PIECE_SECONDS = 2e-9
 _STEPS_AS_BAD_AS_TWICE_THE_TIME = 2500  # of code for the borders of a domain, which costs compile time for little work
-_STREAMED = 0.6  # what is made and used row by row stays in L1, where loads and stores overlap
+_STREAMED = 0.9  # what is made and used row by row stays in L1, where loads and stores overlap
 _OPERANDS_KEPT = 4
 _OVERLAP = 0.7  # of the lesser of computing and moving, hidden behind the greater
 

@@ -92,3 +92,15 @@ def test_the_steps_of_a_loop_over_rows_share_one_kernel_and_copy_nothing():
 def test_a_sum_of_one_term_that_equals_its_operand_saturates():
     fast = checked(lambda x: np.ones((1, 1), np.float32) @ x[1].reshape(1, 1), whole_numbers(2))
     assert fast.report.stop_reason == "saturated"
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 1),
+        lambda x: np.exp(x - x.max(1, keepdims=True)) / np.exp(x - x.max(1, keepdims=True)).sum(1, keepdims=True),
+    ],
+)
+def test_kernels_that_go_row_by_row_run_as_one_group(function):
+    fast = checked(function, whole_numbers(2000, 700))
+    assert fast.report.kernels > 1 and fast.emit("llvm").count("; ModuleID") == 1

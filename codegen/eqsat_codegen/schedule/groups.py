@@ -56,7 +56,9 @@ class Forming:
         self.depths = {len(self.ranges)} if self.panel else leader.depths(self.ranges)
 
     def _granule(self, depth: int, members: list[Member]) -> int:
-        granules = [member.granule(depth - 1) for member in members]
+        # A stage with one value a row, such as a mean's division, is too small to set the height of a task.
+        work = [sum(part.slots for part in member.stage.parts) for member in members]
+        granules = [m.granule(depth - 1) for m, slots in zip(members, work) if self.panel or 50 * slots >= max(work)]
         return granules[0] if self.panel else math.lcm(*granules) if math.lcm(*granules) <= 96 else max(granules)
 
     def _row_bytes(self, depth: int, members: list[Member]) -> float:
@@ -92,8 +94,10 @@ class Forming:
         depths = self.depths & ({len(member.halos)} if follows_panel else member.depths(self.ranges))
         if seconds <= self.machine.wake_seconds:
             return False  # small stages run whole, and stand apart so that equal ones share their code
-        if max(depths, default=0) < max(self.depths) and seconds < 1.08 * self.seconds:
-            return False  # too small a stage to make the others' rows longer for
+        deepest = max(self.depths)
+        feeds_a_sweep = any(other.reread_bytes(deepest) for other in self.members)
+        if feeds_a_sweep and max(depths, default=0) < deepest and seconds < 1.08 * self.seconds:
+            return False  # packing one operand is too little work to make a matrix product's tasks larger for
         if not self.panel:
             budget = self.machine.cache_bytes[1] / 2
             depths = {
