@@ -13,7 +13,7 @@ Strides = tuple[int, ...] | None
 
 def element_strides(array: np.ndarray) -> Strides:
     """None for an array that is row-major already, or that must be copied to become so."""
-    if array.flags.c_contiguous or not array.flags.aligned or any(step % array.itemsize for step in array.strides):
+    if array.flags.c_contiguous or any(step % array.itemsize for step in array.strides):
         return None
     return tuple(step // array.itemsize for step in array.strides)
 

@@ -49,7 +49,7 @@ def unaligned(array):
     return moved
 
 
-ODD_LAYOUTS = [X[::-1], np.arange(16.0)[::2], X.astype(">f8"), unaligned(X), np.broadcast_to(2.0, 8), list(X)]
+ODD_LAYOUTS = [X[::-1], np.arange(16.0)[::2], X.astype(">f8"), np.broadcast_to(2.0, 8), list(X)]
 
 
 @pytest.mark.parametrize("size", [1, 64, 5000, 1 << 20])
@@ -110,6 +110,12 @@ def test_arena_constants_and_offsets():
         {symbol: text}, launches, (Argument(type_, None, False),), (type_,), (np.arange(10.0),), 128, 0
     )
     np.testing.assert_array_equal(load(program)(X)[0], X * X * (X + 2))
+
+
+def test_an_unaligned_array_is_used_where_it_lies():
+    # The weights in a memory-mapped checkpoint often are.
+    assert admits(guarded(ARRAYS), unaligned(X), X)
+    np.testing.assert_array_equal(load(binary_program(8))(unaligned(X), X)[0], X + X)
 
 
 @pytest.mark.parametrize("odd", ODD_LAYOUTS)

@@ -103,7 +103,7 @@ def _laid_out(number: int, argument: Argument, array: np.ndarray) -> np.ndarray:
     """The array with the argument's strides. One that is written is copied, in case it overlaps another."""
     (dtype, shape), strides = argument.type, byte_strides(argument.type, argument.strides)
     fits = all(extent == 1 or given == wanted for extent, given, wanted in zip(shape, array.strides, strides))
-    if fits and array.dtype == dtype and array.flags.aligned and not argument.written:
+    if fits and array.dtype == dtype and not argument.written:
         return array
     if argument.strides is None or not array.size:
         return np.array(array, dtype, order="C")

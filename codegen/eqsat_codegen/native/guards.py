@@ -10,7 +10,7 @@ ABSENT = object()  # `Same(ABSENT)` passes where a part is missing: no such key,
 class Array:
     """An exact ndarray with the dtype, shape and strides of the program's argument `number`, which it feeds.
 
-    It is aligned and in native byte order. If written, it is writable and its span meets no other argument's.
+    It is in native byte order, at any address. If written, it is writable and its span meets no other argument's.
     Where several guards have one number, they must all find the same object.
     """
 

@@ -146,7 +146,6 @@ def _layout(tables: Tables, type_: TensorType, strides: Sequence[int] | None, wr
         "rank": len(type_.shape),
         "shape": tables.words(type_.shape),
         "strides": tables.words(in_bytes),
-        "misalignment": dtype.alignment - 1 if type_.size else 0,
         "lowest": lowest,
         "highest": highest,
         "written": written,

@@ -55,7 +55,8 @@ def lookahead(
     trips = math.prod(-(-var.extent // tiling.steps.get(var.axis, 1)) for var in loops)
     slabs: dict[object, Slab] = {}
     for number, (call, (reader, _)) in enumerate(zip(calls, nests)):
-        for step in reader.body:
+        target = Load(reader.body[-1].dtype, -1, reader.store)  # a store waits for its line as a load does
+        for step in (*reader.body, *[target] * (number == busiest and reduction is not None)):
             if type(step) is not Load or step.args or not isinstance(call.buffers[step.operand], int):
                 continue
             (index,), size = step.indices, step.dtype.itemsize

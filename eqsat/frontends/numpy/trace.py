@@ -37,7 +37,7 @@ class Trace(Recording):
         CURRENT.reset(self._tokens.pop())
 
     def argument(self, value: np.ndarray | np.generic) -> Traced:
-        """The next parameter, like an aligned array in native byte order, or like a NumPy scalar."""
+        """The next parameter, like an array in native byte order, or like a NumPy scalar."""
         if isinstance(value, np.generic):
             return self._parameter(np.asarray(value), Flavour.SCALAR)
         return self._parameter(value, Flavour.ARRAY)

@@ -43,7 +43,7 @@ def is_table(read: Read) -> bool:
 
 
 def needs_staging(array: np.ndarray) -> bool:
-    return not (array.flags.aligned and array.dtype.isnative) or any(s % array.itemsize for s in array.strides)
+    return not array.dtype.isnative or any(s % array.itemsize for s in array.strides)
 
 
 def staged(array: np.ndarray) -> np.ndarray:

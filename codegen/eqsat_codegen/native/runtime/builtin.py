@@ -193,7 +193,7 @@ def has_layout(array: NdArray, layout: Layout) -> int:
     number = array.descriptor.type_number
     if (number != layout.type_number and number != layout.other_type_number) or array.rank != layout.rank:
         return False
-    if array.descriptor.byte_order == SWAPPED or array.data & layout.misalignment:
+    if array.descriptor.byte_order == SWAPPED:
         return False
     for axis in range(layout.rank):
         extent = layout.shape[axis]

@@ -44,7 +44,6 @@ class Layout(Record):
     rank: int
     shape: Words
     strides: Words
-    misalignment: int  # the bits that must be clear in the address
     lowest: int  # the bytes that the elements span, counted from the first element
     highest: int
     written: int
