@@ -89,6 +89,12 @@ def joined(x, y, z):
     return np.stack([x + y, x - y, y], -1), np.stack([x, y * 2]), both @ both.T, both.argmax(0), both.sum(0)
 
 
+@program("abc", "bc")
+def halves(x, m):
+    row = np.concatenate([x * m, x - m, np.roll(x, 1, 0)], -1)
+    return row, np.concatenate([row[..., ::-1], row], -1)[1:] + 1, np.concatenate([x, np.roll(x, 2, -1)], -1)
+
+
 @program("ab", "ab")
 def in_place(x, y):
     x += y * y.sum(1, keepdims=True)

@@ -141,7 +141,7 @@ def split_into_pieces(body: Body, where: IndexMap) -> tuple[Piece, ...]:
 
 def _piece(body: Body, where: IndexMap, box: Box) -> Piece:
     loops, at = _loops(box, 0)
-    resolver = _Resolver(body, len(box))
+    resolver = _Resolver(body, len(box) + 1)
 
     def resolved(place: tuple[Index, ...]) -> int:
         return trampoline.run(resolver.step(len(body) - 1, resolver.place(place)))
@@ -149,14 +149,24 @@ def _piece(body: Body, where: IndexMap, box: Box) -> Piece:
     try:
         result = resolved(at)
     except _Cut as cut:
-        # The few parts of a stack run side by side, and so share what they read and store whole vectors.
-        axis = cut.axis
-        if where.domain[axis] > _LONGEST_CHOICE or any(index.depth for index in where.indices):
+        # The few parts of a stack, or the equal parts of a row, run side by side and share what they read.
+        axis, (start, stop) = cut.axis, box[cut.axis]
+        size = 1 if where.domain[axis] <= _LONGEST_CHOICE else cut.at
+        count, rest = divmod(stop - start, size)
+        plain = not any(type(step) is Reduce for step in body) and not any(index.depth for index in where.indices)
+        if not plain or (size > 1 and (rest or count > 4 or not 0 < axis == len(box) - 1)):
             raise
-        if any(type(step) is Reduce for step in body):
-            raise
-        options = tuple(resolved(at[:axis] + (Index(k),) + at[axis + 1 :]) for k in range(*box[axis]))
-        result = resolver.builder.add(Choice(body[-1].dtype, axis, options))
+        part, choice = variable(axis, size), Var(len(box) if size > 1 else axis, count)
+        try:
+            places = (at[:axis] + (part.shifted(first),) + at[axis + 1 :] for first in range(start, stop, size))
+            result = resolver.builder.add(Choice(body[-1].dtype, choice.axis, tuple(map(resolved, places))))
+        except _Cut as inner:
+            raise (cut if inner.axis == axis else inner) from None
+        if size > 1:
+            loops, at = (
+                (*loops[:-1], choice, Var(axis, size)),
+                (*at[:-1], combine([(variable(*choice), size), (part, 1)], start)),
+            )
     store = tuple(index.substitute(at) for index in where.indices)
     return Piece(loops, store, pruned(resolver.builder.steps, result))
 
