@@ -89,6 +89,11 @@ def test_the_steps_of_a_loop_over_rows_share_one_kernel_and_copy_nothing():
     assert fast.report.kernels == 29 and fast.emit("llvm").count("; ModuleID") == 1
 
 
+def test_a_border_column_does_not_unroll_its_whole_row():
+    fast = checked(lambda u: np.concatenate([u[:, :1], u * 2], axis=1), whole_numbers(50, 3000))
+    assert len(fast.emit("llvm").splitlines()) < 300
+
+
 def test_a_sum_of_one_term_that_equals_its_operand_saturates():
     fast = checked(lambda x: np.ones((1, 1), np.float32) @ x[1].reshape(1, 1), whole_numbers(2))
     assert fast.report.stop_reason == "saturated"

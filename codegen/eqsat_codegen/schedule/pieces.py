@@ -151,10 +151,11 @@ def _piece(body: Body, where: IndexMap, box: Box) -> Piece:
     except _Cut as cut:
         # The few parts of a stack, or the equal parts of a row, run side by side and share what they read.
         axis, (start, stop) = cut.axis, box[cut.axis]
-        size = 1 if where.domain[axis] <= _LONGEST_CHOICE else cut.at
+        short = where.domain[axis] <= _LONGEST_CHOICE
+        size = 1 if short else cut.at
         count, rest = divmod(stop - start, size)
         plain = not any(type(step) is Reduce for step in body) and not any(index.depth for index in where.indices)
-        if not plain or (size > 1 and (rest or count > 4 or not 0 < axis == len(box) - 1)):
+        if not plain or not (short or (not rest and count <= 4 and 0 < axis == len(box) - 1)):
             raise
         part, choice = variable(axis, size), Var(len(box) if size > 1 else axis, count)
         try:
