@@ -48,7 +48,7 @@ def stencil_steps(ops):
 
 
 def stablehlo_module(ops):
-    """That many ops: arithmetic on the last result and an earlier one, with transposes and broadcasts among it."""
+    """About that many ops: arithmetic on the last result and an earlier one, with transposes and broadcasts among it."""
     type_ = "tensor<64x64xf32>"
     forms = (
         "stablehlo.multiply {last}, {earlier} : {type}",
@@ -58,6 +58,7 @@ def stablehlo_module(ops):
         "stablehlo.subtract {second_last}, {last} : {type}",
         "stablehlo.tanh {last} : {type}",
     )
+    ops += -ops % len(forms)  # to end on the broadcast would leave the rest dead
     lines = [f"func.func @main(%v0: {type_}, %row: tensor<64xf32>) -> {type_} {{"]
     for k in range(ops):
         operands = {"last": f"%v{k}", "second_last": f"%v{k - 1}", "earlier": f"%v{max(k - 6, 0)}"}

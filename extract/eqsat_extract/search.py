@@ -18,6 +18,7 @@ from eqsat_extract.problem import Extraction, Kernel, Problem, Selection
 _LARGEST_KERNEL = 160  # nodes; it bounds the time of a move, and that of compiling the kernel
 _HOPELESS = 4  # a move that multiplies the node costs by this is not worth pricing
 _ROUNDS = 4
+_MANY_KERNELS = 2000  # beyond this, after the quick round, each tensor gets one more try
 _OTHER_CUTS = 12
 
 
@@ -35,7 +36,7 @@ class Search:
         if problem.cost(state.live) > problem.cost(repaired) * (1 + 1e-9):
             state = _State(problem, repaired)
             state.improve(deadline, trusting=False)
-        return Extraction(_with_other_cuts(state, deadline).live)
+        return Extraction((_with_other_cuts(state, deadline) if state.thorough else state).live)
 
 
 def _with_other_cuts(state: "_State", deadline: float) -> "_State":
@@ -63,6 +64,7 @@ class _State:
                 self.users[operand].add(eclass)
         self.deriver = Deriver(problem, self.operands)
         self.touched: set[int] = set()
+        self.thorough = True
 
     def copy(self) -> "_State":
         other = copy.copy(self)
@@ -129,10 +131,12 @@ class _State:
                 if time.perf_counter() < deadline:
                     self._ban(eclass, quickly=True)
         self.touched = set(self.live)
-        for _ in range(_ROUNDS):
+        self.thorough = len(self.live) <= _MANY_KERNELS
+        for _ in range(_ROUNDS if self.thorough else 1):
             pending, self.touched = self.touched, set()
             for eclass in reversed(self._in_order(pending & self.live.keys())):
-                if time.perf_counter() < deadline and eclass in self.live and not self._ban(eclass, quickly=False):
+                stays = time.perf_counter() < deadline and eclass in self.live and not self._ban(eclass, quickly=False)
+                if stays and (self.thorough or not self.live[eclass].inner):
                     self._try(self.deriver.derive([eclass], None, {}), quickly=False)
 
     def _ban(self, eclass: int, quickly: bool) -> bool:
@@ -145,7 +149,12 @@ class _State:
             return True
         patched = self.deriver.derive(users, eclass, self.live)
         accepted = self._try(patched, quickly)
-        if not accepted and not quickly and (afresh := self.deriver.derive(users, eclass, {})) != patched:
+        if (
+            not accepted
+            and not quickly
+            and self.thorough
+            and (afresh := self.deriver.derive(users, eclass, {})) != patched
+        ):
             accepted = self._try(afresh, quickly)
         if not accepted and not quickly and patched and len(patched) > len(users):
             accepted = self._try(self.deriver.derive(users, eclass, self.live, may_store=False), quickly)

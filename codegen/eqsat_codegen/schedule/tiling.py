@@ -84,7 +84,7 @@ class _Study:
         self.extents = {var.axis: var.extent for var in nest.all_loops}
         self.own = frozenset(var.axis for var in nest.loops)
         self.free = [var for var in nest.loops if var.axis not in (fixed, nest.unrolled)]
-        self.varies = [axes & self.extents.keys() for axes in dependencies(body)]
+        self.varies = [axes.intersection(self.extents) for axes in dependencies(body)]
         self.reductions = [k for k, step in enumerate(body) if type(step) is Over]
         self.outermost = [k for k in self.reductions if self.varies[k] <= self.own]
         self.inside: dict[int, frozenset[int]] = {}  # for a reduction's axis, all the loops around its body
@@ -107,6 +107,10 @@ class _Study:
                 self._count(self.varies[k], dtype, machine.op_flops(step.op, dtype))
             elif type(step) is Position:
                 self._count(self.varies[k], I64, 2 + 40 * step.at.depth)
+        self.scopes = {
+            axes: self._scope(axes)
+            for axes in {*(key[0] for key in self.work), *(self.varies[k] for k in self.reductions)}
+        }
         self.inner_steps = sum(not axes <= self.own for axes in self.varies)
 
     def _scope(self, varies: frozenset[int]) -> frozenset[int]:
@@ -260,12 +264,15 @@ class _Study:
             visits[axis] = padded if repeated else (padded + exact) / 2 if axis in self.own else exact
 
         def count(varies: frozenset[int], scope: frozenset[int]) -> float:
-            return math.prod(visits[axis] if axis in varies else trips[axis] for axis in scope)
+            total = 1.0
+            for axis in scope:
+                total *= visits[axis] if axis in varies else trips[axis]
+            return total
 
         def registers(varies: frozenset[int], lane_bytes: int) -> float:
             return max(1.0, lanes * lane_bytes / self.machine.vector_bytes) if varies & vector else 1.0
 
-        compute = sum(n * count(axes, self._scope(axes)) * registers(axes, w) for (axes, w), n in self.work.items())
+        compute = sum(n * count(axes, self.scopes[axes]) * registers(axes, w) for (axes, w), n in self.work.items())
         moves, waits, packed = 0.0, 0.0, []
         for access in self.accesses:
             times = count(access.varies, access.scope) * (2 if kind(access.dtype) == "c" else 1)
@@ -284,8 +291,8 @@ class _Study:
         for k in self.reductions:
             axes = [var.axis for var in self.nest.body[k].loops]
             inner_trips = math.prod(trips[axis] for axis in axes)
-            outputs = count(self.varies[k], self._scope(self.varies[k]))
-            rounds = inner_trips * math.prod(trips[axis] for axis in self._scope(self.varies[k]))
+            outputs = count(self.varies[k], self.scopes[self.varies[k]])
+            rounds = inner_trips * math.prod(trips[axis] for axis in self.scopes[self.varies[k]])
             along = bool(vector.intersection(axes))
             links: float = 1 if along else math.prod(steps.get(axis, 1) for axis in axes)
             links *= {"argmax": 3, "argmin": 3, "max": 1.5, "min": 1.5}.get(
