@@ -15,8 +15,10 @@ from egglog import bindings
 
 from eqsat.egraph import language
 from eqsat.egraph.rules import EgglogRule
+from eqsat.errors import UnsupportedError
 from eqsat.report import RuleActivity
 
+_PLAIN_RULES = (egglog.declarations.RuleDecl, egglog.declarations.RewriteDecl, egglog.declarations.BiRewriteDecl)
 _NAMED = {"Tensor": "Named", "Element": "NamedElement"}
 _SETUP = """
 (relation asked (i64 i64))
@@ -68,6 +70,8 @@ def _translated(rules: tuple[EgglogRule, ...]) -> list[Any]:
     recorder.commands.clear()
     for rule in rules:
         for number, command in enumerate(rule.commands()):
+            if not isinstance(command.decl, _PLAIN_RULES) or _removes_nodes(command.decl):
+                raise UnsupportedError(f"{rule.name}: an egglog rule may only add nodes, facts and equalities")
             graph._add_decls(command)
             declaration = command.decl
             if hasattr(declaration, "name"):
@@ -78,6 +82,11 @@ def _translated(rules: tuple[EgglogRule, ...]) -> list[Any]:
                 named = bindings.Rule(bindings.PanicSpan(), head, body, f"{rule.name}#{number}.{k}", ruleset)
                 recorder.commands.append(bindings.RuleCommand(named))
     return recorder.commands
+
+
+def _removes_nodes(declaration: Any) -> bool:
+    changes = (isinstance(action, egglog.declarations.ChangeDecl) for action in getattr(declaration, "head", ()))
+    return getattr(declaration, "subsume", False) or any(changes)
 
 
 def _as_rules(command: Any) -> list[tuple[list[Any], list[Any]]]:
@@ -121,13 +130,18 @@ def _file_of(text: str) -> Iterator[str]:
 
 class Database:
     def __init__(self, rules: Sequence[EgglogRule], activity: dict[str, RuleActivity]) -> None:
+        commands = _translated(tuple(rules))
         self._egraph = bindings.EGraph()
         self._activity = activity
         self._pending: dict[str, list[tuple[Any, ...]]] = collections.defaultdict(list)
         self._loadable: set[str] = set()
         self._egraph.run_program(*_language()[0])
         self._run(_SETUP)
-        self._egraph.run_program(*_translated(tuple(rules)))
+        self._egraph.run_program(*commands)
+
+    def close(self) -> None:
+        """Free the e-graph now, on its own thread, although a traceback may keep this object."""
+        del self._egraph
 
     def _run(self, text: str) -> list[Any]:
         return self._egraph.run_program(*self._egraph.parse_program(text))

@@ -1,6 +1,7 @@
 """Runs rules over a program until nothing changes or a limit is reached."""
 
 import collections
+import contextlib
 import time
 from collections.abc import Sequence
 
@@ -11,7 +12,7 @@ from eqsat.egraph.loads import Loads
 from eqsat.egraph.rules import EgglogRule, Rule, TensorRule
 from eqsat.egraph.snapshot import snapshot
 from eqsat.egraph.tensors import Tensors
-from eqsat.errors import EqsatError, UnsoundRuleError
+from eqsat.errors import EqsatError, ProgramError, UnsoundRuleError
 from eqsat.ir.nodes import Node, Program
 from eqsat.ir.scalar_ops import SCALAR_OPS
 from eqsat.limits import Limits
@@ -25,7 +26,13 @@ def saturate(program: Program, rules: Sequence[Rule], limits: Limits) -> tuple[G
     """The e-graph lives only during this call, because egglog panics if another thread so much as frees one."""
     require_usable_egglog()
     try:
-        return _Run(program, rules, limits).finish()
+        run = _Run(program, rules, limits)
+        with contextlib.closing(run.database):
+            return run.finish()
+    except (KeyError, IndexError) as error:
+        if not (own := [rule.name for rule in rules if isinstance(rule, EgglogRule) and not rule.on_elements]):
+            raise
+        raise ProgramError(f"one of {', '.join(own)} made a node that eqsat does not know: {error}") from error
     except BaseException as error:
         if type(error).__name__ not in ("PanicException", "EggSmolError"):
             raise

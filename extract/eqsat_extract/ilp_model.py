@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Iterable, Sequence
 from types import ModuleType
 from typing import NamedTuple
@@ -127,12 +128,21 @@ class Model:
     def _run(self) -> None:
         """Solve in a thread, because Ctrl-C cannot reach a thread that is inside HiGHS."""
         self._highs.HandleUserInterrupt = True
-        thread = self._highs.startSolve()
+
+        def solve() -> None:
+            self._highs.run()
+            self._highs.resetThreadScheduler(False)
+
+        # highspy's own `startSolve` allows one solve at a time in the whole process.
+        thread = threading.Thread(target=solve, name="eqsat-ilp")
+        thread.start()
         try:
-            while not self._highs.wait(0.1)[0]:
-                pass
-        finally:
+            while thread.is_alive():
+                thread.join(0.1)
+        except BaseException:
             self._highs.cancelSolve()
+            raise
+        finally:
             thread.join()
             self._highs.HandleUserInterrupt = False
 

@@ -67,6 +67,8 @@ def _rules_of(item: Any, position: int) -> tuple[Rule, ...]:
         declarations = item.__egg_decls__
         commands = [egglog.RewriteOrRule(declarations, declared) for declared in item.__egg_ruleset__.rules]
         name = item.ident.name if item.ident else None
+        if any(isinstance(command.decl, egglog.declarations.DefaultRewriteDecl) for command in commands):
+            raise ProgramError(f"the ruleset {name or position} defines a function, and eqsat takes only rules")
     elif isinstance(item, egglog.RewriteOrRule):
         commands, name = [item], getattr(item.decl, "name", None)
     else:

@@ -69,7 +69,7 @@ def _doubled(
         widths = [(shift, -shift, 0) if k == axis else (0, 0, 0) for k in range(len(shape))]
         moved = [build.pad(x, fill, widths) for x, fill in zip(values, initial)]
         values = elementwise(body, [*(values + moved if backwards else moved + values), *captured], shape)
-    return values
+    return elementwise(body, [*initial, *values, *captured], shape)  # the last window may have met no padding
 
 
 def _select_and_scatter(reader: Reader, op: Op, x: Node, source: Node, initial: Node) -> list[Node]:

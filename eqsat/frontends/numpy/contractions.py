@@ -19,7 +19,7 @@ from eqsat.frontends.numpy.conversion import (
     stretch,
     transposed,
 )
-from eqsat.frontends.numpy.dispatch import deliver, implements
+from eqsat.frontends.numpy.dispatch import deliver_whole, implements
 from eqsat.frontends.numpy.refusals import Declined, invalid
 from eqsat.frontends.numpy.traced import Array, Traced
 from eqsat.frontends.numpy.views import at_least, diagonal_view, moveaxis
@@ -56,15 +56,15 @@ def matmul(x1: Array, x2: Array, out: Array = None, *, dtype: Any = None) -> Any
         node = _contract(a, b, [a.rank - 1], [max(b.rank - 2, 0)])
         if a.rank == 2 and b.rank > 2:
             node = transposed(node, [*range(1, node.rank - 1), 0, node.rank - 1])
-    return deliver(result(node), out[0] if isinstance(out, tuple) else out)
+    return deliver_whole(result(node), out[0] if isinstance(out, tuple) else out)
 
 
 @implements(np.dot, method="dot", masked=masked.multiplying)
 def dot(a: Array, b: Array, out: Array = None) -> Any:
     x, y = _common(a, b)
     if not x.rank or not y.rank:
-        return deliver(Traced(x) * Traced(y), out, "no")
-    return deliver(result(_contract(x, y, [x.rank - 1], [max(y.rank - 2, 0)])), out, "no")
+        return deliver_whole(Traced(x) * Traced(y), out, "no")
+    return deliver_whole(result(_contract(x, y, [x.rank - 1], [max(y.rank - 2, 0)])), out, "no")
 
 
 @implements(np.inner)

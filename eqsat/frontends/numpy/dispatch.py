@@ -66,7 +66,7 @@ def make_entry(
         if out is not None and not takes_out:
             if isinstance(out, Traced) and out.dtype != value.dtype:
                 raise Untraceable(f"{name_of(function)} is not compiled with an `out` of another dtype")
-            return deliver(value, out)
+            return deliver_whole(value, out)
         if views or (takes_out and any(value is x for x in arrays)):
             return value
         ordered = all(type(x) is not Traced or x.is_ordered for x in arrays)
@@ -115,9 +115,18 @@ def _fresh(ordered: bool, x: Any) -> Any:
 def destination(out: Array) -> Traced:
     if isinstance(out, np.ndarray):
         raise Untraceable("an array that is not traced is written to", "pass it as an argument")
+    if out is ...:
+        raise Untraceable("`out=...` is not compiled", "wrap the result in np.asarray")
     if not isinstance(out, Traced) or out.flavour is not Flavour.ARRAY:
         raise TypeError("only an array can be written to")
     return out
+
+
+def deliver_whole(value: Any, out: Array, casting: Any = "same_kind") -> Any:
+    """As `deliver`, for a function that does not broadcast its result."""
+    if isinstance(out, Traced) and out.shape != value.shape:
+        raise ProgramError(f"{user_line()}: a result of shape {value.shape} does not fit `out` of shape {out.shape}")
+    return deliver(value, out, casting)
 
 
 def deliver(value: Any, out: Array, casting: Any = "same_kind", where: Array = True) -> Any:
@@ -129,6 +138,8 @@ def deliver(value: Any, out: Array, casting: Any = "same_kind", where: Array = T
         raise TypeError(f"{user_line()}: cannot cast from {value.dtype} to {out.dtype} by the rule {casting!r}")
     node = convert(value, out.dtype)
     if where is not True:
+        if isinstance(where, Traced | np.ndarray) and where.dtype != bool:
+            raise TypeError(f"{user_line()}: `where` must be boolean, not {where.dtype}")
         node = np.where(where, Traced(node), out).node  # type: ignore[attr-defined]
     out.write(stretch(node, out.shape))
     return out

@@ -36,7 +36,11 @@ def _operator(ufunc: Any, python: Function, reflected: bool = False) -> Function
     def method(*operands: Any) -> Any:
         flavour, other = operands[0].flavour, operands[-1]
         if not isinstance(other, _OPERANDS):
-            defers = hasattr(other, "__array_ufunc__") or hasattr(other, "__array_priority__")
+            defers = (
+                other.__array_ufunc__ is None
+                if hasattr(other, "__array_ufunc__")
+                else hasattr(other, "__array_priority__")
+            )
             if defers or flavour is Flavour.WEAK or (flavour is Flavour.SCALAR and isinstance(other, str | None)):
                 return NotImplemented
             raise Untraceable(f"np.{ufunc.__name__} of an array and a {type(other).__name__} is not compiled")
