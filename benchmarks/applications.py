@@ -38,7 +38,8 @@ def main():
     contenders = {label: functools.partial(prepare, label, arguments.scale) for label in ("NumPy", "eqsat")}
     ratios = []
     print_header("Program", *contenders, "Speed-up", "Cold compile")
-    with empty_caches(), Field(contenders) as field:
+    # OpenBLAS spins for long after a product, on a core that the next contender needs.
+    with empty_caches(), Field(contenders, settle_seconds=0.25) as field:
         for name in wanted:
             row = field.race(name)
             if row["failed"]:

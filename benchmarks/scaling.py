@@ -48,7 +48,7 @@ def stencil_steps(ops):
 
 
 def stablehlo_module(ops):
-    """About that many ops: arithmetic on the last result and an earlier one, with transposes and broadcasts among it."""
+    """About that many ops: arithmetic on the last result and an earlier one, among transposes and broadcasts."""
     type_ = "tensor<64x64xf32>"
     forms = (
         "stablehlo.multiply {last}, {earlier} : {type}",

@@ -57,8 +57,8 @@ def timed(function, *arguments, **keywords):
 class Field(contextlib.AbstractContextManager):
     """Some contenders by label. Each new process first prepares `WARM_UP`, which pays for imports and set-up."""
 
-    def __init__(self, contenders):
-        self._contenders, self._processes = contenders, {}
+    def __init__(self, contenders, settle_seconds=_SETTLE_SECONDS):
+        self._contenders, self._processes, self._settle_seconds = contenders, {}, settle_seconds
 
     def __exit__(self, *_):
         for process in self._processes.values():
@@ -72,7 +72,7 @@ class Field(contextlib.AbstractContextManager):
                 compiled[label] = self._process(label).submit(_prepare, self._contenders[label], name).result()
         for _ in range(ROUNDS):
             for label in [label for label in compiled if label not in failed]:
-                time.sleep(_SETTLE_SECONDS)
+                time.sleep(self._settle_seconds)
                 with self._noting_failure(label, failed):
                     run.setdefault(label, []).append(self._process(label).submit(_one_round).result())
         finished = [label for label in compiled if label not in failed]
