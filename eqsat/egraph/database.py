@@ -74,7 +74,7 @@ def _translated(rules: tuple[EgglogRule, ...]) -> list[Any]:
                 raise UnsupportedError(f"{rule.name}: an egglog rule may only add nodes, facts and equalities")
             graph._add_decls(command)
             declaration = command.decl
-            if hasattr(declaration, "name"):
+            if isinstance(declaration, egglog.declarations.RuleDecl):
                 declaration = dataclasses.replace(declaration, name=None)
             translated = graph._state.command_to_egg(declaration, egglog.declarations.Ident(""))
             for k, (head, body) in enumerate(_as_rules(translated)):
