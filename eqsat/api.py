@@ -22,7 +22,8 @@ def _is_mlir(target: Any) -> bool:
 
 
 def _is_jitted(target: Any) -> bool:
-    return "jax" in sys.modules and isinstance(target, sys.modules["jax"].stages.Wrapped)
+    # `Wrapped` is a protocol. Testing for it adds `__annotations__` to the target's class, which guards would see.
+    return "jax" in sys.modules and hasattr(target, "lower") and isinstance(target, sys.modules["jax"].stages.Wrapped)
 
 
 def _module(name: str) -> Any:

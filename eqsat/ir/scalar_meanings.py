@@ -64,12 +64,12 @@ def cast(x: Array, dtype: DType) -> Array:
         return x != 0
     if kind(x.dtype) == "c" and kind(dtype) != "c":
         x = x.real
-    if dtype == BF16 and kind(x.dtype) in "iu":
+    if dtype == BF16 and (kind(x.dtype) in "iu" or x.dtype == F64):
         # ml_dtypes goes through float32. Rounding to odd there keeps that from rounding twice.
         near = x.astype(F32)
         error = x.astype(np.longdouble) - near
         beyond = np.nextafter(near, np.where(error > 0, np.inf, -np.inf).astype(F32))
-        x = np.where((error != 0) & (_unsigned(near) % 2 == 0), beyond, near)
+        x = np.where((abs(error) > 0) & (_unsigned(near) % 2 == 0), beyond, near)
     if kind(x.dtype) != "f" or kind(dtype) not in "iu":
         return x.astype(dtype)
     limits, wide = ml_dtypes.iinfo(dtype), x.astype(F64)

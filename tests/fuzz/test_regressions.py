@@ -46,3 +46,11 @@ def test_a_scatter_whose_runs_are_longer_than_its_base(form, base, run):
     return v3
     """
     check(program, form=form)
+
+
+def test_a_negative_power_of_no_integers_raises_nothing():
+    check("""
+    a0 = array('int32', (0, 1), 'small', 'C', 43)
+    v1 = a0 ** -1
+    return v1
+    """)

@@ -159,11 +159,11 @@ _EXACT_POWERS: dict[float, Function] = {
 
 @_loop(np.power, np.float_power)
 def _power(x: Node, exponent: Node) -> Node:
-    if kind(x.dtype) == "i":
+    shape = common_shape(x.shape, exponent.shape)
+    if kind(x.dtype) == "i" and 0 not in shape:
         negative = pointwise("lt", exponent, _like(exponent, 0))
         current().check(negative, ValueError, "Integers to negative integer powers are not allowed.")
-    shape = common_shape(x.shape, exponent.shape)
-    if exponent.op == "splat" and not exponent.rank:
+    if exponent.op == "splat" and not exponent.rank and 0 not in shape:
         value = from_bits(exponent.attr, exponent.dtype)
         if value in _EXACT_POWERS and (value != 1 or kind(x.dtype) != "c"):
             return stretch(_EXACT_POWERS[value](x), shape)

@@ -11,7 +11,7 @@ import ml_dtypes
 import numpy as np
 
 from eqsat.ir.nodes import Node
-from eqsat.ir.types import BOOL, F32, F64, I32, NATIVE_DTYPES, DType, Shape, TensorType, kind, real_dtype
+from eqsat.ir.types import BF16, BOOL, F32, F64, I32, NATIVE_DTYPES, DType, Shape, TensorType, kind, real_dtype
 from eqsat_rules.authoring import source
 from eqsat_rules.authoring.definition import Definition
 from eqsat_rules.authoring.variables import CONST, TENSOR, Binding, Literal
@@ -20,7 +20,8 @@ Shapes = tuple[Shape, ...]
 DTypes = tuple[DType, ...]
 
 # The familiar ones come first, so that they are the ones that a counterexample has.
-DTYPES = tuple(dict.fromkeys((F32, I32, F64, BOOL, *NATIVE_DTYPES)))
+# Without bfloat16, whose promotion with Python floats depends on the version of ml_dtypes. First use checks it.
+DTYPES = tuple(dtype for dtype in dict.fromkeys((F32, I32, F64, BOOL, *NATIVE_DTYPES)) if dtype != BF16)
 _MIXED = tuple(map(np.dtype, ("f4", "f8", "i4", "i8", "i1", "u1", "u8", "?", "f2", "c8")))
 _ALIKE = (
     (), (1,), (2,), (3,), (0,), (7,), (12,), (40,), (1, 1), (2, 2), (2, 3), (3, 2), (1, 3), (3, 1), (0, 2), (2, 0),
