@@ -42,3 +42,16 @@ def test_an_outer_einsum_gives_numpys_positive_zero():
     x, y = np.array([0.0, -1.0]), np.array([-2.0, 0.0])
     got = eqsat.optimize(lambda x, y: np.einsum("i,j->ij", x, y), strict=True)(x, y)
     assert got.tobytes() == np.einsum("i,j->ij", x, y).tobytes()
+
+
+def test_a_copy_of_a_broadcast_is_not_taken_for_row_major():
+    def written_through_a_reshape(x):
+        copy = np.array(x)
+        flat = copy.reshape(-1)
+        copy += 1
+        return flat
+
+    x = np.broadcast_to(np.arange(3.0), (4, 3))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", eqsat.FallbackWarning)
+        np.testing.assert_array_equal(eqsat.optimize(written_through_a_reshape)(x), written_through_a_reshape(x))

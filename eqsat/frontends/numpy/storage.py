@@ -125,7 +125,10 @@ class Stored:
         """Whether the axes are known to lie in row-major order, so that NumPy's results from it are row-major."""
         if self.steps is None:
             return self.buffer.known_layout
-        moving = [abs(step) for step, n in zip(self.steps, self.shape) if step and n > 1]
+        steps = [abs(step) for step, n in zip(self.steps, self.shape) if n > 1]
+        moving = [step for step in steps if step]
+        if steps[: len(moving)] != moving:
+            return False  # a copy that keeps the order puts a repeated axis innermost
         return len(moving) < 2 or (self.buffer.known_layout and moving == sorted(set(moving), reverse=True))
 
     def whole(self) -> Self:
