@@ -111,7 +111,7 @@ POLYNOMIALS: dict[str, list[tuple[tuple[Any, ...], dict[str, int]]]] = {
     "atan": [(odd(mp.atan, 0.5501), {"float": 6, "double": 13})],
     "sinh": [(odd(mp.sinh, HALF_LN2), {"float": 3, "double": 5})],
     "cosh": [(even(mp.cosh, HALF_LN2), {"float": 3, "double": 5})],
-    "tanh": [(odd(mp.tanh, 0.75), {"float": 6, "double": 13})],
+    "tanh": [(odd(mp.tanh, 0.5501), {"float": 5, "double": 11})],
     "erf": [((erf_near_zero, lambda z: 1, 0, 1), {"float": 7, "double": 13})],
     "erf_tail": [(erf_tail(4), {"float": 7}), (erf_tail(6), {"double": 17})],
     "erfc_tail": [(erfc_tail(10.5), {"float": 10}), (erfc_tail(27.5), {"double": 23})],

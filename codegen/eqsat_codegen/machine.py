@@ -33,6 +33,16 @@ class Machine:
     def has(self, feature: str) -> bool:
         return f"+{feature}," in f"{self.features},"
 
+    @property
+    def has_masks(self) -> bool:
+        """Whether a part of a vector moves as cheaply as the whole, and any lanes of two vectors mix in one step."""
+        return self.vector_bytes == 64
+
+    @property
+    def chains(self) -> int:
+        """How many vectors go side by side through a long formula, to keep the arithmetic units busy."""
+        return 2 if self.vector_bytes == 64 else 4
+
     def op_flops(self, op: str, dtype: DType) -> float:
         """What a scalar op costs on one vector, in simple vector instructions."""
         if self.measured_flops and op in (measured := self.measured_flops.get(_dtype_name(dtype), {})):

@@ -54,3 +54,15 @@ def test_a_negative_power_of_no_integers_raises_nothing():
     v1 = a0 ** -1
     return v1
     """)
+
+
+@pytest.mark.parametrize("form", MLIR_FORMS)
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "uint32"])
+def test_hyperbolic_functions_keep_their_accuracy_in_mlir(form, dtype):
+    program = f"""
+    a0 = array('{dtype}', (16, 16), 'special', 'C', 9)
+    v1 = np.sinh(a0)  # function
+    v2 = np.cosh(a0)  # function
+    return v1, v2
+    """
+    check(program, rules=[], form=form)

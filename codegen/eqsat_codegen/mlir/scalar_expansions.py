@@ -11,7 +11,7 @@ from eqsat.errors import UnsupportedError
 from eqsat.ir import build
 from eqsat.ir.access import VIEWS
 from eqsat.ir.nodes import Node
-from eqsat.ir.types import BOOL, C64, F32, DType, from_bits, integer, kind, width
+from eqsat.ir.types import BOOL, C64, F32, HALVES, DType, from_bits, integer, kind, width
 
 
 def apply(op: str, *operands: Any) -> Node:
@@ -46,7 +46,7 @@ def expand_scalar_op(node: Node) -> Node:
         return _reduce_precision(node.args[0], *bit_counts(node))
     if op in ("lt", "le", "gt", "ge"):
         return _complex_order(op, *node.args)
-    if op in ("erfc", "hypot", "log2", "log10", "logistic") and kind(x.dtype) == "f" and x.dtype.itemsize < 4:
+    if op in ("cosh", "erfc", "hypot", "log2", "log10", "logistic", "sinh") and x.dtype in HALVES:
         return build.cast(apply(op, *(build.cast(arg, F32) for arg in node.args)), x.dtype)
     return _EXPANSIONS[op](*node.args)
 
@@ -236,6 +236,28 @@ def _over_i(z: Node) -> Node:
     return apply("complex", apply("imag", z), apply("neg", apply("real", z)))
 
 
+def _hyperbolic(x: Node, moderate: Node) -> Node:
+    """The magnitude of sinh or cosh. Far out they are both exp|x| / 2, which is finite for longer than exp|x| is."""
+    root = apply("exp", apply("mul", apply("abs", x), 0.5))
+    return apply("select", apply("lt", apply("abs", x), 80), moderate, apply("mul", apply("mul", root, 0.5), root))
+
+
+def _sinh(x: Node) -> Node:
+    if kind(x.dtype) == "c":
+        return _over_i(apply("sin", _times_i(x)))
+    growth = apply("expm1", apply("abs", x))
+    twice = apply("add", growth, apply("div", growth, apply("add", growth, 1)))
+    size = _hyperbolic(x, apply("mul", twice, 0.5))
+    return apply("select", apply("lt", apply("abs", x), 2.0**-30), x, apply("copysign", size, x))
+
+
+def _cosh(x: Node) -> Node:
+    if kind(x.dtype) == "c":
+        return apply("cos", _times_i(x))
+    rising = apply("exp", apply("abs", x))
+    return _hyperbolic(x, apply("add", apply("mul", rising, 0.5), apply("div", 0.5, rising)))
+
+
 def _shifted_root(z: Node, by: int) -> tuple[Node, Node]:
     """The parts of sqrt(z + by), keeping the sign of a zero imaginary part, which picks the side of a branch cut."""
     return _parts(apply("sqrt", apply("complex", apply("add", apply("real", z), by), apply("imag", z))))
@@ -272,7 +294,7 @@ _EXPANSIONS: dict[str, Callable[..., Node]] = {
     "clamp": lambda low, x, high: apply("min", apply("max", x, low), high),
     "conj": lambda z: apply("complex", apply("real", z), apply("neg", apply("imag", z))),
     "copysign": _copysign,
-    "cosh": lambda z: apply("cos", _times_i(z)),
+    "cosh": _cosh,
     "erfc": _erfc,
     "exp2": lambda x: apply("pow", 2, x),
     "floor_div": _floor_div,
@@ -290,6 +312,6 @@ _EXPANSIONS: dict[str, Callable[..., Node]] = {
     "pow": _integer_power,
     "sign": _sign,
     "signum": _signum,
-    "sinh": lambda z: _over_i(apply("sin", _times_i(z))),
+    "sinh": _sinh,
     "trunc": lambda x: apply("select", apply("lt", x, 0), apply("ceil", x), apply("floor", x)),
 }

@@ -33,9 +33,8 @@ _STABLEHLO = {op: op for op in f"{_SAME} tan tanh xor reduce_precision".split()}
     "sub": "subtract",
 }
 _NAMES = {op: f"stablehlo.{name}" for op, name in (_STABLEHLO | dict.fromkeys(COMPARISONS, "compare")).items()}
-_NAMES |= {
-    op: f"chlo.{op}" for op in ("acos", "acosh", "asin", "asinh", "atan", "atanh", "cosh", "sinh", "erf", "erfc")
-}
+# Not sinh and cosh: CHLO defines them by exp(x - ln 2), whose error grows with x.
+_NAMES |= {op: f"chlo.{op}" for op in ("acos", "acosh", "asin", "asinh", "atan", "atanh", "erf", "erfc")}
 
 
 def pointwise_name(node: Node, from_mlir: bool) -> str | None:

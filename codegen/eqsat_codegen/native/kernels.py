@@ -15,9 +15,9 @@ from eqsat_codegen.native.loops import Setting, emit_nest
 from eqsat_codegen.native.prefetch import Prefetcher
 from eqsat_codegen.native.sequential import emit_sequential
 from eqsat_codegen.schedule.lookahead import Pace, Slab, lookahead
-from eqsat_codegen.schedule.nests import flattened
 from eqsat_codegen.schedule.pieces import Piece
-from eqsat_codegen.schedule.tasks import Call, Scratch, Task, within_task
+from eqsat_codegen.schedule.sharing import nests_of_task
+from eqsat_codegen.schedule.tasks import Call, Scratch, Task
 from eqsat_codegen.schedule.tiling import choose_tiling
 
 _UNNAMED = "eqsat.kernel"
@@ -92,28 +92,25 @@ class _KernelWriter:
                 self._run(starts(row), height)
 
     def _run(self, starts: Sequence[Operand], tile: int) -> None:
-        calls, machine = self.task.calls, self.fn.module.machine
-        placed = [
-            (flattened(piece, call.layouts[-1], call.layouts, fixed), fixed)
-            for call in calls
-            for piece, fixed in [within_task(call, tile)]
-        ]
-        nests = [(nest, choose_tiling(nest, machine, fixed)) for nest, fixed in placed]
+        machine = self.fn.module.machine
+        placed = nests_of_task(self.task.calls, tile, machine)
+        calls = [each.call for each in placed]
+        nests = [(nest, choose_tiling(nest, machine, fixed)) for _, nest, fixed in placed]
         busiest, slabs = lookahead(calls, nests, tile, machine)
-        for number, (call, (nest, fixed)) in enumerate(zip(calls, placed)):
+        for number, (call, nest, fixed) in enumerate(placed):
             ahead = slabs if number == busiest else []
             variant = _Variant(nest, fixed, call.in_place, tuple(slab.pace for slab in ahead))
+            pointers = [self._slab(slab, calls[slab.call], starts) for slab in ahead]
             with contextlib.ExitStack() as guards:
-                self._call(call, variant, starts, tile, [self._slab(slab, starts) for slab in ahead], guards)
+                self._call(call, variant, starts, tile, pointers, guards)
 
     def _outside(self, call: Call, starts: Sequence[Operand]) -> list[Operand]:
         """Where the task starts in each of the call's loops that follow an axis of the group."""
         before = [*[0] * len(starts[1:]), call.halo[0]]
         return [self._plus(start, by - row.offset) for start, by, row in zip(starts, before, call.rows)]
 
-    def _slab(self, slab: Slab, starts: Sequence[Operand]) -> Operand:
-        fn, call = self.fn, self.task.calls[slab.call]
-        outside, offset = self._outside(call, starts), i64(slab.start.offset)
+    def _slab(self, slab: Slab, call: Call, starts: Sequence[Operand]) -> Operand:
+        fn, outside, offset = self.fn, self._outside(call, starts), i64(slab.start.offset)
         for var, coefficient in slab.start.terms:
             offset = fn.binary("add", offset, fn.binary("mul", outside[-1 - var.axis], i64(coefficient)))
         element = f"[{call.layouts[slab.operand].type.dtype.itemsize} x i8]"

@@ -57,6 +57,7 @@ class Function:
         self.module, self.name, self.returns = module, name, returns
         self.params = [Operand(type_, f"%arg{k}") for k, type_ in enumerate(param_types)]
         self.block = "entry"
+        self.keeps_order = False  # whether LLVM must leave arithmetic in the order that it is written
         self._allocas: list[str] = []
         self._lines: list[str] = []
         self._count = 0
@@ -74,14 +75,21 @@ class Function:
         return Operand(type_, name)
 
     def binary(self, opcode: str, left: Operand, right: Operand) -> Operand:
-        return self.let(left.type, f"{opcode} {left.type} {left.name}, {right.name}")
+        return self._in_order(self.let(left.type, f"{opcode} {left.type} {left.name}, {right.name}"))
+
+    def _in_order(self, result: Operand) -> Operand:
+        """A fake use emits no code, but LLVM's scheduler moves nothing across it."""
+        if self.keeps_order and result.type.startswith("<"):
+            self.module.define("llvm.fake.use", lambda: "declare void @llvm.fake.use(...)")
+            self.do("call void (...) @llvm.fake.use(i64 0)")
+        return result
 
     def call(self, returns: str, name: str, *args: Operand) -> Operand:
         """Call an intrinsic or another function, declaring it if the module does not define it."""
         self.module.define(name, lambda: f"declare {returns} @{name}({', '.join(arg.type for arg in args)})")
         instruction = f"call {returns} @{name}({', '.join(map(str, args))})"
         if returns != "void":
-            return self.let(returns, instruction)
+            return self._in_order(self.let(returns, instruction))
         self.do(instruction)
         return Operand("void", "")
 

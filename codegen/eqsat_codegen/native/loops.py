@@ -1,6 +1,7 @@
 """The one emitter: writes a nest's loops as its tiling says, with each step as far out as it can go."""
 
 import collections
+import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from eqsat_codegen.native.scalar import Value
 from eqsat_codegen.native.tiles import Nest, Span, Tile
 from eqsat_codegen.schedule.lookahead import busiest_reduction
 from eqsat_codegen.schedule.pieces import Over, Piece
-from eqsat_codegen.schedule.tiling import Tiling, overlaps, summing_order
+from eqsat_codegen.schedule.tiling import Tiling, is_long_formula, overlaps, summing_order
 
 States = list[State]
 Inner = Callable[[Tile, States], States]
@@ -23,6 +24,7 @@ Inner = Callable[[Tile, States], States]
 # A float sum starts afresh after this many terms, and the partial sums are added up in the same way. A large tile has
 # no registers to spare for the outer sums, and gets longer runs, as in a BLAS.
 _RUN, _RUN_OF_LARGE_TILE, _LARGE_TILE = 64, 512, 10
+_LONG_LOOP = 16  # trips
 _INDEPENDENT_SUMS = 8  # enough to hide the latency of an addition
 
 
@@ -77,6 +79,8 @@ class _Writer:
         for number in self.by_home[axis]:
             if type(self.nest.body[number]) is Over:
                 self._reduce(tile, number)
+            elif is_long_formula(self.nest.body[number]):
+                tile.compute_side_by_side(number)
             elif type(self.nest.body[number]) is not Load or self._is_loop_ahead(tile, number):
                 for point in tile.points(self.nest.tiled[number]):
                     tile.value(number, point)
@@ -94,7 +98,8 @@ class _Writer:
 
     def outputs(self, tile: Tile, loops: Sequence[Var]) -> None:
         if not loops:
-            self._prefetch(None)
+            for prefetcher in self.prefetchers.get(None, ()):
+                prefetcher.advance()
             tile.store()
             return
         (axis, extent), tiling = loops[0], self.nest.tiling
@@ -104,21 +109,23 @@ class _Writer:
             self.outputs(tile, loops[1:])
             return states
 
-        def overlapping(counter: Operand, _: list[Operand]) -> None:
-            inner(self._enter(tile, axis, self._least(counter, i64(extent - step)), step), [])
+        def trip(at: Operand, _: object = None) -> None:
+            inner(self._enter(tile, axis, at, step), [])
+
+        def all_but_the_tail_then_the_tail(start: Operand, _: object) -> None:
+            self.fn.loop(start, i64(extent - step + 1), step, trip)
 
         if axis in self.bounds:
             self._repeat(*self.bounds[axis], 1, [], lambda at, _: inner(self._enter(tile, axis, at, 1), []))
         elif (
             extent % step and not self.in_place and overlaps(extent, step, tiling.lanes if axis in tiling.vector else 1)
         ):
-            self.fn.loop(i64(0), i64(extent), step, overlapping)
+            if len(loops) == 1 and extent >= _LONG_LOOP * step:  # a plain counter makes for cheaper addresses
+                self.fn.loop(i64(0), i64(extent - step + 1), extent - step, all_but_the_tail_then_the_tail)
+            else:
+                self.fn.loop(i64(0), i64(extent), step, lambda at, _: trip(self._least(at, i64(extent - step))))
         else:
             self._sweep(tile, loops[0], [], inner)
-
-    def _prefetch(self, reduction: int | None) -> None:
-        for prefetcher in self.prefetchers.get(reduction, ()):
-            prefetcher.advance()
 
     def _least(self, first: Operand, second: Operand) -> Operand:
         return self.fn.call("i64", "llvm.smin.i64", first, second)
@@ -145,16 +152,27 @@ class _Writer:
         inner: Inner,
         runs: Sequence[int] = (),
         accumulator: Accumulator | None = None,
+        prefetchers: Sequence[Prefetcher] = (),
     ) -> States:
         """A whole loop and its tail. Each of `runs`, longest first, is a number of trips that are summed afresh."""
         step = self.nest.tiling.steps.get(var.axis, 1)
         end = var.extent - var.extent % step
 
+        def trip(at: Operand, now: States) -> States:
+            return inner(self._enter(tile, var.axis, at, step), now)
+
         def trips(start: Operand, stop: Operand, states: States, runs: Sequence[int]) -> States:
+            apart = step * max((prefetcher.pace.trips for prefetcher in prefetchers), default=1)
+
+            def turn(at: Operand, now: States) -> States:
+                for prefetcher in prefetchers:
+                    prefetcher.advance()
+                if apart == step:
+                    return trip(at, now)
+                return self._repeat(at, self._least(self.fn.binary("add nsw", at, i64(apart)), stop), step, now, trip)
+
             if not runs:
-                return self._repeat(
-                    start, stop, step, states, lambda at, now: inner(self._enter(tile, var.axis, at, step), now)
-                )
+                return self._repeat(start, stop, apart, states, turn)
 
             def run(at: Operand, now: States) -> States:
                 assert accumulator is not None
@@ -163,11 +181,9 @@ class _Writer:
 
             return self._repeat(start, stop, runs[0] * step, states, run)
 
-        states = (
-            inner(self._enter(tile, var.axis, i64(0), step), states)
-            if end == step
-            else trips(i64(0), i64(end), states, runs)
-        )
+        for prefetcher in list(prefetchers) * ((end == step) + (end < var.extent)):  # for the trips outside the loop
+            prefetcher.advance()
+        states = trip(i64(0), states) if end == step else trips(i64(0), i64(end), states, runs)
         return inner(self._enter(tile, var.axis, i64(end), var.extent - end), states) if end < var.extent else states
 
     def _reduce(self, tile: Tile, number: int) -> None:
@@ -196,10 +212,9 @@ class _Writer:
 
         def descend(level: int, tile: Tile, states: States) -> States:
             if level < len(loops):
-                return self._sweep(
-                    tile, loops[level], states, lambda t, s: descend(level + 1, t, s), runs[level], accumulator
-                )
-            self._prefetch(number)
+                ahead = self.prefetchers.get(number, ()) if level == len(loops) - 1 else ()
+                deeper = functools.partial(descend, level + 1)
+                return self._sweep(tile, loops[level], states, deeper, runs[level], accumulator, ahead)
             states = list(states)
             for k, offsets in enumerate(tile.points(unrolled)):
                 active = lanes if along is None else tile.active(along, offsets)

@@ -20,12 +20,12 @@ class Prefetcher:
         fn.do(f"store i64 0, {self.column}")
 
     def advance(self) -> None:
-        """One trip's share."""
-        fn, (row_bytes, stride, per_trip) = self.fn, self.pace
+        """One turn's share."""
+        fn, (row_bytes, stride, per_turn, _) = self.fn, self.pace
         row, column = fn.let("ptr", f"load ptr, {self.row}"), fn.let("i64", f"load i64, {self.column}")
-        column = fn.binary("add", column, i64(per_trip))
+        column = fn.binary("add", column, i64(per_turn))
         at = fn.let("ptr", f"getelementptr i8, {row}, {column}")
-        for back in range(0, per_trip, LINE):
+        for back in range(0, per_turn, LINE):
             prefetch(fn, fn.let("ptr", f"getelementptr i8, {at}, i64 {-back}"))
         if stride != row_bytes:
             ended = fn.let("i1", f"icmp sge {column}, {row_bytes}")

@@ -13,11 +13,11 @@ from eqsat_codegen.native import scalar
 from eqsat_codegen.native.llvm_text import Function, Operand, i64, vector
 from eqsat_codegen.native.prefetch import prefetch
 from eqsat_codegen.native.scalar import Value
-from eqsat_codegen.native.shuffles import as_vector, spread
+from eqsat_codegen.native.shuffles import as_vector, joined, shuffle, spread
 from eqsat_codegen.native.transfers import Strip
 from eqsat_codegen.schedule.lookahead import column_streams
-from eqsat_codegen.schedule.pieces import Choice, Piece, dependencies
-from eqsat_codegen.schedule.tiling import Tiling
+from eqsat_codegen.schedule.pieces import Choice, Output, Piece, dependencies
+from eqsat_codegen.schedule.tiling import Tiling, power_of_two_below, width
 
 Point = Mapping[int, int]  # by axis, the distance from the tile's corner; a missing axis is 0
 
@@ -85,6 +85,24 @@ class Tile:
         if (key, lanes) not in self.known:
             self.known[key, lanes] = Value(value.dtype, tuple(spread(self.fn, part, lanes) for part in value.parts))
         return self.known[key, lanes]
+
+    def compute_side_by_side(self, number: int) -> None:
+        """A long formula at every point, on several vectors at once, so that their instructions take turns."""
+        fn, step, lanes = self.fn, self.nest.body[number], self.lanes(self.nest.varies[number])
+        machine, points = fn.module.machine, self.points(self.nest.tiled[number])
+        most = max(machine.chains * machine.vector_bytes // (lanes * width(step.dtype)), 1)
+        while points:
+            count = power_of_two_below(min(most, len(points)))
+            batch, points = points[:count], points[count:]
+            args = [[self.value(arg, point, lanes) for point in batch] for arg in step.args]
+            wide = [Value(arg[0].dtype, (joined(fn, [value.parts[0] for value in arg]),)) for arg in args]
+            # Short of registers, LLVM would finish one vector before it starts the next.
+            fn.keeps_order = machine.registers <= 16 and count * lanes * width(step.dtype) > machine.vector_bytes
+            (result,) = scalar.apply(fn, step.op, step.dtype, wide).parts
+            fn.keeps_order = False
+            for k, point in enumerate(batch):
+                part = result if count == 1 else shuffle(fn, result, None, range(k * lanes, (k + 1) * lanes))
+                self.remember(number, point, Value(step.dtype, (part,)))
 
     def _compute(self, number: int, point: Point) -> Value:
         step, lanes = self.nest.body[number], self.lanes(self.nest.varies[number])
@@ -199,22 +217,27 @@ class Tile:
         return scalar.from_storage(self.fn, step.dtype, [strip.load(offset + part, wanted) for part in parts])
 
     def store(self) -> None:
-        """Store the body's value at every point. Everything is read first, as the target may be an operand."""
-        nest, (index,) = self.nest, self.nest.piece.store
+        """Store the results at every point. Everything is read first, as a target may be an operand."""
+        nest = self.nest
         own = frozenset(var.axis for var in nest.piece.loops)
-        axis, dtype = next(iter(nest.tiling.vector & own), None), nest.body[-1].dtype
         points = self.points(sorted(own & nest.tiling.steps.keys()))
         values = [
-            scalar.to_storage(self.fn, self.value(len(nest.body) - 1, point, self.lanes(own))) for point in points
+            [scalar.to_storage(self.fn, self.value(output.step, point, self.lanes(own))) for point in points]
+            for output in nest.piece.outputs
         ]
+        for output, stored in zip(nest.piece.outputs, values):
+            self._store(output, next(iter(nest.tiling.vector & own), None), points, stored)
+
+    def _store(self, output: Output, axis: int | None, points: list[Point], values: list[tuple[Operand, ...]]) -> None:
+        operand, index, dtype = output.operand, output.at, self.nest.body[output.step].dtype
         strips: dict[int, tuple[Strip, dict[int, Operand]]] = {}
         for point, parts in zip(points, values):
             if axis is not None and index.stride(axis) is None:
-                strip, offsets = self._scattered(-1, dtype, index, point, axis)
+                strip, offsets = self._scattered(operand, dtype, index, point, axis)
                 for part_offsets, part in zip(offsets, parts):
                     strip.scatter(part_offsets, part)
             else:
-                strip, offset = self._strip(-1, dtype, index, point)
+                strip, offset = self._strip(operand, dtype, index, point)
                 strips.setdefault(id(strip), (strip, {}))[1].update(enumerate(parts, offset))
         for strip, by_offset in strips.values():
             strip.store(by_offset)

@@ -17,15 +17,17 @@ from eqsat_codegen.schedule.tiling import LINE, Tiling, summing_order
 
 _MOST_LINES = 4  # on one trip; more would compete with the loop's own loads
 _MOST_SLABS = 2
+_FEWEST_TRIPS = 8  # that are worth a loop of their own between two prefetches
 _ROWS_AHEAD = 12
 
 
 class Pace(NamedTuple):
-    """How a nest walks through rows of memory that it prefetches. All in bytes."""
+    """How a nest walks through rows of memory that it prefetches, in bytes."""
 
     row: int
     stride: int
-    per_trip: int
+    per_turn: int
+    trips: int = 1  # of the innermost loop, from one turn to the next
 
 
 class Slab(NamedTuple):
@@ -76,7 +78,19 @@ def lookahead(
                 start = Index(index.offset + advance * tile, tuple(term for term in index.terms if term[0].axis < 0))
                 pace = Pace(max(row * size, per_trip), stride * size, per_trip)
                 slabs.setdefault(call.buffers[step.operand], Slab(number, step.operand, start, pace))
-    return busiest, sorted(slabs.values(), key=lambda slab: -slab.pace.per_trip)[:_MOST_SLABS]
+    chosen = sorted(slabs.values(), key=lambda slab: -slab.pace.per_turn)[:_MOST_SLABS]
+    if reduction is not None and chosen:
+        inner = summing_order(nest.body[reduction], tiling)[-1]
+        chosen = _less_often(chosen, inner.extent // tiling.steps.get(inner.axis, 1))
+    return busiest, chosen
+
+
+def _less_often(slabs: list[Slab], inner_trips: int) -> list[Slab]:
+    """Where a trip's share is a few bytes, keeping count on each would hold up the arithmetic."""
+    trips = min(min(pace.row, LINE) // pace.per_turn for *_, pace in slabs)
+    if trips < _FEWEST_TRIPS or inner_trips < trips:
+        return slabs
+    return [slab._replace(pace=slab.pace._replace(per_turn=slab.pace.per_turn * trips, trips=trips)) for slab in slabs]
 
 
 def column_streams(nest: Piece, tiling: Tiling, machine: Machine) -> dict[int, int]:

@@ -37,12 +37,26 @@ class Choice(NamedTuple):
     args: tuple[int, ...]
 
 
+class Output(NamedTuple):
+    """A nest stores a step's value in an operand. The operand -1 is its target."""
+
+    operand: int
+    at: Index
+    step: int
+
+
 class Piece(NamedTuple):
     """For each point of `loops`, store the body's value at `store`. No loop has an extent below 2."""
 
     loops: tuple[Var, ...]
     store: tuple[Index, ...]
     body: Body
+    others: tuple[Output, ...] = ()  # only in a nest that several have been joined into
+
+    @property
+    def outputs(self) -> tuple[Output, ...]:
+        """Of a nest."""
+        return (*self.others, Output(-1, self.store[0], len(self.body) - 1))
 
     @property
     def all_loops(self) -> list[Var]:
@@ -79,7 +93,9 @@ class Piece(NamedTuple):
                 return step._replace(at=step.at.substitute(values))
             return step._replace(loops=loops(step.loops)) if type(step) is Over else step
 
-        return Piece(loops(self.loops), tuple(i.substitute(values) for i in self.store), tuple(map(changed, self.body)))
+        store = tuple(index.substitute(values) for index in self.store)
+        others = tuple(output._replace(at=output.at.substitute(values)) for output in self.others)
+        return Piece(loops(self.loops), store, tuple(map(changed, self.body)), others)
 
 
 class _Unchanged(dict[int, Index]):

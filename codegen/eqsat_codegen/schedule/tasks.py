@@ -10,7 +10,7 @@ from eqsat.ir.index import Index, Var, combine, variable
 from eqsat.ir.types import TensorType
 from eqsat_codegen.schedule.arena import pack
 from eqsat_codegen.schedule.groups import Group
-from eqsat_codegen.schedule.memory import Buffer, Stage
+from eqsat_codegen.schedule.memory import Buffer, Stage, Storage
 from eqsat_codegen.schedule.nests import Layout
 from eqsat_codegen.schedule.pieces import Piece
 from eqsat_codegen.schedule.rows import Member, Range, loop_of
@@ -24,12 +24,24 @@ class Scratch(NamedTuple):
     row_bytes: int
 
 
+class Region(NamedTuple):
+    """The memory that a buffer may touch: a storage, by its number in the task, or some bytes of the scratch."""
+
+    storage: int
+    start: int = 0
+    stop: int = 1
+
+    def overlaps(self, other: "Region") -> bool:
+        return self.storage == other.storage and self.start < other.stop and other.start < self.stop
+
+
 class Call(NamedTuple):
     """One piece of a member. Its loads name `buffers` by position, and the last of those is its target."""
 
     piece: Piece
     layouts: tuple[Layout, ...]
     buffers: tuple[int | Scratch, ...]  # a number is one of the launch's pointers
+    regions: tuple[Region, ...]
     rows: tuple[Index, ...]
     ragged: tuple[bool, ...]  # on each axis, whether some task reaches past the piece
     halo: Range
@@ -63,6 +75,13 @@ def describe(group: Group) -> tuple[Task, list[tuple[Buffer, int]], int]:
         stride = layouts[buffer].strides[private[buffer].axes[depth - 1]] * buffer.layout.type.dtype.itemsize
         return Scratch(offsets[buffer], private[buffer].halos[depth - 1][0], stride)
 
+    storages: dict[Storage, int] = {}
+
+    def region(buffer: Buffer) -> Region:
+        if buffer in private:
+            return Region(-1, offsets[buffer], offsets[buffer] + layouts[buffer].span)
+        return Region(storages.setdefault(buffer.storage, len(storages)))
+
     calls = []
     for member in group.members:
         stage = member.stage
@@ -76,6 +95,7 @@ def describe(group: Group) -> tuple[Task, list[tuple[Buffer, int]], int]:
                     piece,
                     tuple(layouts.get(buffers[slot], buffers[slot].layout) for slot in slots),
                     tuple(locate(buffers[slot], corners.get(slot, ())) for slot in slots),
+                    tuple(region(buffers[slot]) for slot in slots),
                     rows[:depth],
                     tuple(member.is_ragged(rows[axis], axis, group.ranges) for axis in range(depth)),
                     member.halos[depth - 1] if depth else (0, 0),

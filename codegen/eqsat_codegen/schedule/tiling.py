@@ -8,9 +8,9 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from eqsat.ir.elements import Apply, Load, Position
+from eqsat.ir.elements import Apply, Load, Position, Step
 from eqsat.ir.index import Index, Var
-from eqsat.ir.scalar_ops import ARG_REDUCTIONS
+from eqsat.ir.scalar_ops import ARG_REDUCTIONS, SCALAR_OPS
 from eqsat.ir.types import HALVES, I64, DType, kind, real_dtype
 from eqsat_codegen.machine import Machine
 from eqsat_codegen.schedule.pieces import Over, Piece, dependencies
@@ -54,6 +54,10 @@ def width(dtype: DType) -> int:
     return 4 if dtype in HALVES else real_dtype(dtype).itemsize
 
 
+def is_long_formula(step: Step) -> bool:
+    return type(step) is Apply and not SCALAR_OPS[step.op].exact and kind(step.dtype) == "f"
+
+
 def power_of_two_above(number: int) -> int:
     return 1 << (number - 1).bit_length()
 
@@ -70,7 +74,7 @@ def choose_tiling(nest: Piece, machine: Machine, fixed: int | None = None, may_p
 
 
 class _Access(NamedTuple):
-    number: int  # of the step; -1 for the store
+    number: int  # of the step; -1 for a store
     dtype: DType
     strides: dict[int, int | None]
     varies: frozenset[int]
@@ -91,7 +95,7 @@ class _Study:
         for k in reversed(self.reductions):
             axes = frozenset(var.axis for var in body[k].loops)
             self.inside.update(dict.fromkeys(axes, self._scope(self.varies[k]) | axes))
-        self.accesses = [self._access(-1, body[-1].dtype, nest.store[0], self.own, frozenset())]
+        self.accesses = [self._access(-1, body[k].dtype, at, self.own, frozenset()) for _, at, k in nest.outputs]
         self.work: dict[tuple[frozenset[int], int], float] = {}  # slots by the axes that they vary with, and lane width
         fused = {body[k].args[0] for k in self.reductions if body[k].op == "add"}
         for k, step in enumerate(body):
@@ -185,10 +189,11 @@ class _Study:
         axis, lanes = var.axis, self._lanes(var)
         unrolled = math.prod(short.values()) if len(self.reductions) == 1 else max(short.values(), default=1)
         size = len(self.nest.body) + self.inner_steps * (unrolled - 1)
-        # The core cannot look far enough ahead to overlap long chains of arithmetic. Twice the lanes interleaves two.
+        # The core cannot look far enough ahead to overlap long chains of arithmetic. More lanes interleave several.
         chain = sum(slots for (axes, _), slots in self.work.items() if axis in axes)
         widens = not self.reductions and chain > _LONG_CHAIN and var.extent >= 8 * lanes and lanes <= 32
-        wide = 2 * lanes if widens and not self._partners(axis) else lanes
+        ways = self.machine.chains if any(map(is_long_formula, self.nest.body)) and lanes <= 16 else 2
+        wide = ways * lanes if widens and not self._partners(axis) else lanes
         yield self._tiling((axis,), wide, short | {axis: wide})
         last = {self.nest.body[k].loops[-1].axis for k in self.reductions if self.nest.body[k].loops}
         rows = {}
@@ -344,7 +349,10 @@ class _Study:
         (axis,) = along
         stride, lanes = access.strides[axis], tiling.lanes
         if stride in (1, -1):
-            return self._stream_slots(access, tiling), float(stride == -1 or kind(access.dtype) == "c")
+            extent = self.extents[axis]
+            stores = extent.bit_count() if access.number < 0 and extent < lanes and not self.machine.has_masks else 1
+            shuffles = stores - 1 + (stride == -1 or kind(access.dtype) == "c")
+            return stores * self._stream_slots(access, tiling), float(shuffles)
         run = 1  # the neighbouring elements that the tile covers
         for other, apart in sorted(access.strides.items(), key=lambda item: item[1] or 0):
             run *= tiling.steps.get(other, 1) if apart == run and other != axis else 1

@@ -56,9 +56,9 @@ class Reduced(NamedTuple):
         half = self.n.bits >> 1
         return x * _power_of_two(half, x) * _power_of_two(self.n.bits - half, x)
 
-    def expm1(self, grade: str | None = None) -> Vec:
+    def expm1(self) -> Vec:
         """Of r."""
-        return fma(self.r * self.r, polynomial(self.r, fitted("exp", grade or self.r.element)), self.r)
+        return fma(self.r * self.r, polynomial(self.r, fitted("exp", self.r.element)), self.r)
 
 
 def _reach(x: Vec, binade: float = math.log(2)) -> float:
@@ -191,11 +191,13 @@ def _piecewise(x: Vec, name: str, offset: float, first_slope_apart: bool) -> Vec
 def tanh(x: Vec) -> Vec:
     if x.single and avx512.available(x):
         return _piecewise(x, "tanh_pieces", 0.625, first_slope_apart=False)
+    # One series serves both ranges: near 0 on x itself, and beyond on r in x = n ln(2) / 2 + r, by the addition formula.
     magnitude = at_most(abs(x), 20)
-    reduced = reduce(magnitude + magnitude)
-    power = reduced.power()
-    far = 1 - 2 / fma(power, reduced.expm1(), power + 1)
-    return copysign(where(magnitude < 0.75, odd_series(magnitude, magnitude * magnitude, "tanh"), far), x)
+    n, is_far = round_product(magnitude, 2 / math.log(2), bias=x.format.bias - 1), magnitude > 0.55
+    r = fma(where(is_far, n.value, 0), -math.log(2) / 2, magnitude)
+    near, half_power = odd_series(r, r * r, "tanh"), _power_of_two(n.bits, x)
+    far = 1 - (1 - near) / fma(half_power - 0.5, near, half_power + 0.5)
+    return copysign(where(is_far, far, near), x)
 
 
 def _erf_near_zero(x: Vec) -> Vec:

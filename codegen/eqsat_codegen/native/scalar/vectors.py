@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from eqsat_codegen.native.llvm_text import Function, Operand, lanes_and_element, mangled, vector
 
-_WIDTHS = {"i1": 1, "i8": 8, "i16": 16, "half": 16, "i32": 32, "float": 32, "i64": 64, "double": 64}
+WIDTHS = {"i1": 1, "i8": 8, "i16": 16, "half": 16, "i32": 32, "float": 32, "i64": 64, "double": 64}
 
 
 class FloatFormat(NamedTuple):
@@ -40,7 +40,7 @@ def literal(number: float, element: str) -> str:
     elif element == "i1":
         text = "true" if number else "false"
     else:
-        half_range = 1 << (_WIDTHS[element] - 1)
+        half_range = 1 << (WIDTHS[element] - 1)
         text = str((int(number) + half_range) % (2 * half_range) - half_range)
     return f"{element} {text}"
 
@@ -61,7 +61,7 @@ class Vec:
 
     @property
     def width(self) -> int:
-        return _WIDTHS[self.element]
+        return WIDTHS[self.element]
 
     @property
     def is_float(self) -> bool:
@@ -117,7 +117,7 @@ class Vec:
 
     def to(self, element: str) -> Vec:
         """The same number in another type. A float that is out of an integer type's range becomes poison."""
-        grows, sign = _WIDTHS[element] > self.width, "s" if self.signed else "u"
+        grows, sign = WIDTHS[element] > self.width, "s" if self.signed else "u"
         if element in ("half", *FORMATS):
             return self.convert(("fpext" if grows else "fptrunc") if self.is_float else f"{sign}itofp", element)
         if self.is_float:
