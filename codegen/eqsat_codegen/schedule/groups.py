@@ -85,6 +85,12 @@ class Forming:
         rows = max(self._granule(depth, members), 5 * self._halo(depth, members))
         return min(rows, _extents(self.ranges)[depth - 1]) * self._row_bytes(depth, members) <= budget
 
+    def _stays_cached(self, depth: int, members: list[Member]) -> bool:
+        """A stencil's rows may spill out of L2, since whole arrays, or narrow columns of them, would be slower still."""
+        _, second, last = self.machine.cache_bytes
+        spilled = last / self.machine.threads / 4 if self._halo(depth, members) else 0
+        return self._fits(depth, members, max(second / 2, spilled))
+
     def admit(self, member: Member) -> bool:
         stage, members = member.stage, [*self.members, member]
         seconds = self.seconds + stage_seconds(stage, self.machine)
@@ -99,10 +105,7 @@ class Forming:
         if feeds_a_sweep and max(depths, default=0) < deepest and seconds < 1.08 * self.seconds:
             return False  # packing one operand is too little work to make a matrix product's tasks larger for
         if not self.panel:
-            budget = self.machine.cache_bytes[1] / 2
-            depths = {
-                depth for depth in depths if self.is_balanced(depth, members) and self._fits(depth, members, budget)
-            }
+            depths = {d for d in depths if self.is_balanced(d, members) and self._stays_cached(d, members)}
         # Operands that every task sweeps stay in L2 from one task to the next only if they fit there together.
         depths = {
             d
@@ -141,7 +144,7 @@ class Forming:
         if row_bytes:
             wanted = min(wanted, budget / row_bytes)
         if halo:
-            wanted = max(wanted, min(12 * halo, machine.cache_bytes[1] / 2 / row_bytes))
+            wanted = max(wanted, 4 * halo, min(12 * halo, machine.cache_bytes[1] / 2 / row_bytes))
         if granule == 1 and wanted >= 64:
             granule = 16  # rows that are merged with a short inner loop then start on whole vectors
         tile = granule if self.panel else _even_tile(rows, math.prod(outer), wanted, granule, machine.threads)
