@@ -10,7 +10,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 import eqsat
 from eqsat.compiled import Compiled
 from eqsat.options import Options
-from eqsat_codegen.machine import current_machine
+from eqsat_codegen.machine import current_machine, named_machine
+from eqsat_codegen.native import jit
 
 ROUNDS = int(os.environ.get("SCHEDULE_ROUNDS", 2))
 PROGRAMS = {}
@@ -122,10 +123,33 @@ def windows(image, weights):
     return np.einsum("ihwyx,oiyx->ohw", patches, weights), patches[:, ::2, ::2].max((3, 4))
 
 
+@program("abc", "abc", "abc")
+def several_results(x, y, z):
+    first, second = x * 2 + y, z - y * y
+    hidden = first * second + x
+    return first, second, hidden * hidden, hidden - first[::-1], hidden + z
+
+
+@program("abc", "abc")
+def statistics_side_by_side(x, y):
+    row_wise = (x * y).sum(-1) * (x * x).sum(-1) - y.max(-1)
+    return x.sum(), y.min(), (x * y).sum(), (y * y).sum(), x.min(0), (x * y).max(0), y.sum(0), row_wise
+
+
+@program("ab3", "a4", "b2")
+def channels(pixels, quads, pairs):
+    wide = pixels.real.astype(np.float32)
+    mixed = quads[:, 1].real * np.float32(2) + quads[:, 3].real
+    return wide[..., 0] + wide[..., 1] * wide[..., 2], mixed, pairs[:, 1].real.astype(np.int32)
+
+
 def machine_for(rng):
-    first = int(rng.choice([256, 2048, 8192]))
+    """LLVM splits vectors that are too wide for this computer, so the schedules of every width run here."""
+    first, vector_bytes = int(rng.choice([256, 2048, 8192])), int(rng.choice([16, 32, 64]))
     return dataclasses.replace(
         current_machine(),
+        vector_bytes=vector_bytes,
+        registers=32 if vector_bytes == 64 else 16,
         cache_bytes=(first, first * int(rng.choice([4, 16])), first * 64),
         wake_seconds=float(rng.choice([1e-9, 3e-8])),
         threads=int(rng.choice([1, 2, 3])),
@@ -138,7 +162,7 @@ def test_a_schedule_gives_numpys_answer(name, round_):
     function, shapes = PROGRAMS[name]
     rng = np.random.default_rng([round_, *name.encode()])
     extents = {letter: int(rng.choice([1, 2, 3, 5, 8, 17, 32, 45, 70, 131])) for letter in "abc"}
-    dtype = rng.choice(["float32", "float32", "float64", "int32", "int8", "complex64"])
+    dtype = rng.choice(["float32", "float32", "float64", "int32", "int8", "int16", "complex64"])
     # Small whole numbers, so that sums are exact in any order.
     arrays = [rng.integers(-2, 3, [extents.get(c) or int(c) for c in shape]).astype(dtype) for shape in shapes]
     arrays = [np.asfortranarray(x) if rng.random() < 0.2 else x for x in arrays]
@@ -164,3 +188,34 @@ def test_a_result_keeps_the_order_of_fortran_operands_only_where_numpys_does():
         assert got.flags.c_contiguous or not want.flags.c_contiguous
         assert got.flags.c_contiguous != got.flags.f_contiguous
     assert eqsat.optimize(lambda x: x + 1, strict=True)(x).flags.f_contiguous
+
+
+def compiled_for(machine, function, *arrays):
+    return Compiled(eqsat.optimize(function, *arrays, strict=True).current().source, Options(), machine)
+
+
+def test_results_over_the_same_points_share_one_loop():
+    def step(x, y):
+        first, second = x * 2 + y, np.sqrt(x) - y
+        return first, second, first / second
+
+    arrays = np.ones((2, 1 << 20), np.float32)
+    assert compiled_for(named_machine("haswell"), step, *arrays).llvm().count("define internal void @nest") == 1
+
+
+def test_reductions_of_the_same_arrays_read_them_once():
+    def moments(x, y):
+        return (x * y).sum(1) * (x * x).sum(1) + (y * y).sum(1)
+
+    text = compiled_for(named_machine("haswell"), moments, *np.ones((2, 64, 256), np.float32)).llvm()
+    assert 2 * text.count("= call <8 x float> @llvm.fma") == 3 * text.count("= load <8 x float>") > 0
+
+
+@pytest.mark.parametrize("cpu", ["skylake-avx512", "neoverse-n1"])
+def test_formulas_side_by_side_compile_for_other_processors(cpu):
+    def network(x, w):
+        return np.tanh(x @ w), np.exp(x).sum(1), np.log(x) ** x, np.sin(x.astype(np.float64)).max(0)
+
+    machine = named_machine(cpu)
+    kernels = compiled_for(machine, network, *np.ones((2, 70, 70), np.float32))._staged.kernels
+    assert all(jit.compile_kernels(kernels, machine).values())

@@ -119,6 +119,7 @@ def _random_settings(rng):
         **sometimes(0.15, extractor=["tree", "tree", "greedy", "greedy", "ilp"]),
         **sometimes(0.5, caches=caches, threads=[1, 1, 2, 3]),
         **sometimes(0.2, cpu=["haswell", "haswell", "x86-64"]),
+        **sometimes(0.25, vector_bytes=[32, 64, 64]),
         **sometimes(0.25, form=["numpy"] * 4 + list(MLIR_FORMS)),
         **sometimes(0.5, fence=["start"]),
     }

@@ -48,7 +48,7 @@ def compare(case):
     except Exception as error:
         return Outcome("invalid", repr(error))
     options = dict(case.settings)
-    machine = _machine(*(options.pop(name, None) for name in ("cpu", "caches", "threads")))
+    machine = _machine(*(options.pop(name, None) for name in ("cpu", "caches", "threads", "vector_bytes")))
     form, side = options.pop("form", None), options.pop("fence", "end")
     examples = [eval(line.partition(" = ")[2], namespace()) for line in case.lines if is_argument(line)]
     way = "compiling"
@@ -123,12 +123,14 @@ def _run_form(compiled, form, inputs):
 
 
 @functools.cache
-def _machine(cpu, caches, threads):
+def _machine(cpu, caches, threads, vector_bytes):
     """Tiny caches and cheap threads make small arrays take the schedules of large ones."""
     machine = host_machine()
     with contextlib.suppress(eqsat.UnsupportedError):
         require_runnable(named := named_machine(cpu or machine.cpu))
         machine = named
+    if vector_bytes:  # LLVM splits vectors that are too wide for this computer
+        machine = dataclasses.replace(machine, vector_bytes=vector_bytes, registers=32 if vector_bytes == 64 else 16)
     if caches:
         machine = dataclasses.replace(machine, cache_bytes=caches, wake_seconds=1e-9 if caches[0] < 4096 else 3e-8)
     return dataclasses.replace(machine, threads=threads or 1)

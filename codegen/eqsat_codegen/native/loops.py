@@ -16,7 +16,7 @@ from eqsat_codegen.native.scalar import Value
 from eqsat_codegen.native.tiles import Nest, Span, Tile
 from eqsat_codegen.schedule.lookahead import busiest_reduction
 from eqsat_codegen.schedule.pieces import Over, Piece
-from eqsat_codegen.schedule.tiling import Tiling, is_long_formula, overlaps, summing_order
+from eqsat_codegen.schedule.tiling import INDEPENDENT_SUMS, Tiling, is_long_formula, overlaps, summing_order
 
 States = list[State]
 Inner = Callable[[Tile, States], States]
@@ -25,7 +25,6 @@ Inner = Callable[[Tile, States], States]
 # no registers to spare for the outer sums, and gets longer runs, as in a BLAS.
 _RUN, _RUN_OF_LARGE_TILE, _LARGE_TILE = 64, 512, 10
 _LONG_LOOP = 16  # trips
-_INDEPENDENT_SUMS = 8  # enough to hide the latency of an addition
 
 
 class Setting(NamedTuple):
@@ -78,12 +77,17 @@ class _Writer:
         """The steps that the loop of an axis makes it possible to compute."""
         for number in self.by_home[axis]:
             if type(self.nest.body[number]) is Over:
-                self._reduce(tile, number)
+                if (together := self._sharing_loops(number))[0] == number:
+                    self._reduce(tile, together)
             elif is_long_formula(self.nest.body[number]):
                 tile.compute_side_by_side(number)
             elif type(self.nest.body[number]) is not Load or self._is_loop_ahead(tile, number):
                 for point in tile.points(self.nest.tiled[number]):
                     tile.value(number, point)
+
+    def _sharing_loops(self, number: int) -> list[int]:
+        body, loops = self.nest.body, self.nest.body[number].loops
+        return [k for k, step in enumerate(body) if type(step) is Over and step.loops == loops] if loops else [number]
 
     def _is_loop_ahead(self, tile: Tile, number: int) -> bool:
         steps = self.nest.tiling.steps
@@ -151,10 +155,13 @@ class _Writer:
         states: States,
         inner: Inner,
         runs: Sequence[int] = (),
-        accumulator: Accumulator | None = None,
+        accumulators: Sequence[Accumulator] = (),
         prefetchers: Sequence[Prefetcher] = (),
     ) -> States:
-        """A whole loop and its tail. Each of `runs`, longest first, is a number of trips that are summed afresh."""
+        """A whole loop and its tail. Each of `runs`, longest first, is a number of trips that are summed afresh.
+
+        `accumulators` has one for each of the states.
+        """
         step = self.nest.tiling.steps.get(var.axis, 1)
         end = var.extent - var.extent % step
 
@@ -175,9 +182,9 @@ class _Writer:
                 return self._repeat(start, stop, apart, states, turn)
 
             def run(at: Operand, now: States) -> States:
-                assert accumulator is not None
                 until = self._least(self.fn.binary("add nsw", at, i64(runs[0] * step)), stop)
-                return list(map(accumulator.merged, now, trips(at, until, [accumulator.start()] * len(now), runs[1:])))
+                afresh = trips(at, until, [accumulator.start() for accumulator in accumulators], runs[1:])
+                return list(map(Accumulator.merged, accumulators, now, afresh))
 
             return self._repeat(start, stop, runs[0] * step, states, run)
 
@@ -186,43 +193,54 @@ class _Writer:
         states = trip(i64(0), states) if end == step else trips(i64(0), i64(end), states, runs)
         return inner(self._enter(tile, var.axis, i64(end), var.extent - end), states) if end < var.extent else states
 
-    def _reduce(self, tile: Tile, number: int) -> None:
-        nest, step, tiling = self.nest, self.nest.body[number], self.nest.tiling
-        loops = summing_order(step, tiling)
+    def _reduce(self, tile: Tile, numbers: list[int]) -> None:
+        """Reductions that have the same loops and the same outputs."""
+        nest, first, tiling = self.nest, numbers[0], self.nest.tiling
+        loops = summing_order(nest.body[first], tiling)
         along = next((var.axis for var in loops if var.axis in tiling.vector), None)
-        lanes = tile.lanes(nest.varies[number]) if along is None else tiling.lanes
-        term = step.args[0]
-        accumulator = Accumulator(nest, number, lanes, nest.body[term].args if term in self.fused else None)
-        outputs = tile.points(nest.tiled[number])
+        lanes = tile.lanes(nest.varies[first]) if along is None else tiling.lanes
+        results = [(number, point) for number in numbers for point in tile.points(nest.tiled[first])]
         unrolled = [var.axis for var in loops if var.axis in tiling.steps]
         trips = [-(-var.extent // tiling.steps.get(var.axis, 1)) for var in loops]
         terms = math.prod(-(-tiling.steps[axis] // (lanes if axis == along else 1)) for axis in unrolled)
-        ways = min(terms, max(_INDEPENDENT_SUMS // len(outputs), 1)) if math.prod(trips) > 1 else 1
-
+        ways = min(terms, max(INDEPENDENT_SUMS // len(results), 1)) if math.prod(trips) > 1 else 1
+        by_number = {
+            number: Accumulator(nest, number, lanes, nest.body[term].args if term in self.fused else None)
+            for number in numbers
+            for term in nest.body[number].args
+        }
+        accumulators = [by_number[number] for number, _ in results for _ in range(ways)]
         runs: list[list[int]] = [[] for _ in loops]
-        if step.op == "add" and kind(step.dtype) in "fc":
-            longest, chain = _RUN if len(outputs) < _LARGE_TILE else _RUN_OF_LARGE_TILE, -(-terms // ways)
-            for level in reversed(range(len(loops))):
-                size = 1
-                while chain * -(-trips[level] // size) > 1.25 * longest:
-                    size *= max(longest // chain, 1)
-                    runs[level].insert(0, size)
-                    chain = 1
-                chain *= -(-trips[level] // size)
+        if any(nest.body[number].op == "add" and kind(nest.body[number].dtype) in "fc" for number in numbers):
+            runs = _runs(trips, -(-terms // ways), _RUN if len(results) < _LARGE_TILE else _RUN_OF_LARGE_TILE)
 
         def descend(level: int, tile: Tile, states: States) -> States:
             if level < len(loops):
-                ahead = self.prefetchers.get(number, ()) if level == len(loops) - 1 else ()
+                ahead = self.prefetchers.get(first, ()) if level == len(loops) - 1 else ()
                 deeper = functools.partial(descend, level + 1)
-                return self._sweep(tile, loops[level], states, deeper, runs[level], accumulator, ahead)
+                return self._sweep(tile, loops[level], states, deeper, runs[level], accumulators, ahead)
             states = list(states)
             for k, offsets in enumerate(tile.points(unrolled)):
                 active = lanes if along is None else tile.active(along, offsets)
-                for n, output in enumerate(outputs):
+                for n, (_, output) in enumerate(results):
                     slot = n * ways + k % ways
-                    states[slot] = accumulator.taken_in(states[slot], tile, {**output, **offsets}, active)
+                    states[slot] = accumulators[slot].taken_in(states[slot], tile, {**output, **offsets}, active)
             return states
 
-        states = descend(0, tile, [accumulator.start()] * (len(outputs) * ways))
-        for n, output in enumerate(outputs):
-            tile.remember(number, output, accumulator.result(states[n * ways : (n + 1) * ways], along is not None))
+        states = descend(0, tile, [accumulator.start() for accumulator in accumulators])
+        for n, (number, output) in enumerate(results):
+            value = by_number[number].result(states[n * ways : (n + 1) * ways], along is not None)
+            tile.remember(number, output, value)
+
+
+def _runs(trips: Sequence[int], chain: int, longest: int) -> list[list[int]]:
+    """For each loop, the numbers of trips to sum afresh, so that a chain of `chain` a trip stays near `longest`."""
+    runs: list[list[int]] = [[] for _ in trips]
+    for level in reversed(range(len(trips))):
+        size = 1
+        while chain * -(-trips[level] // size) > 1.25 * longest:
+            size *= max(longest // chain, 1)
+            runs[level].insert(0, size)
+            chain = 1
+        chain *= -(-trips[level] // size)
+    return runs

@@ -153,7 +153,7 @@ class Strip:
         return picked(self.fn, [self._chunks[start, end] for start in starts], picks, block)
 
     def _load_widened(self, offset: int, wanted: Collection[int]) -> Operand | None:
-        """Narrow elements beside wider work, such as a pixel's channels: one shuffle puts each in 32 bits of its own."""
+        """Narrow elements beside wider work, such as a pixel's channels: one shuffle gives each its own 32 bits."""
         machine, size, lanes = self.fn.module.machine, self._itemsize, self.lanes
         if machine.has_masks or not (1 < self.stride <= 4 // size and lanes * size < machine.vector_bytes <= 4 * lanes):
             return None

@@ -62,13 +62,14 @@ class _Grouping:
             for storage in {buffer.storage for buffer in stage.reads}:
                 since_written[storage].append(number)
 
-    def _siblings(self, number: int) -> Iterator[int]:
+    def _siblings(self, number: int, leader: int) -> Iterator[int]:
+        """The stages shortly before a leader that read a large operand of this one."""
         large = {
             buffer.storage for buffer in self.stages[number].reads if buffer.layout.span > self.machine.cache_bytes[1]
         }
         if large and self.stages[number].parts:
             seconds = stage_seconds(self.stages[number], self.machine)
-            for other in reversed(range(max(number - _NEARBY_STAGES, 0), number)):
+            for other in reversed(range(max(leader - _NEARBY_STAGES, 0), leader)):
                 stage = self.stages[other]
                 shares = other not in self.placed and stage.parts and any(x.storage in large for x in stage.reads)
                 if shares and 1 / 8 < stage_seconds(stage, self.machine) / seconds < 8:
@@ -78,7 +79,8 @@ class _Grouping:
         """The small stages that wait for a sibling, such as the end of a split reduction. They can run after both."""
         found: set[int] = set()
         small = stage_seconds(self.stages[last], self.machine) / 8
-        for sibling in self._siblings(last):
+        near = list(self._siblings(last, last))
+        for sibling in {*near, *(further for other in near for further in self._siblings(other, last))}:
             waiting, pending = set[int](), [sibling]
             while pending:
                 new = self.followers[pending.pop()] - self.placed - waiting
@@ -105,16 +107,20 @@ class _Grouping:
         forming = Forming(self.stages[leader], self.machine, first_axis)
         members = {leader: forming.members[0]}
         feeders: list[int] = []
-        siblings = self._siblings(leader)
+        siblings: collections.deque[int] = collections.deque()
+        tried, may_have_siblings = set[int](), True
         newest: int | None = leader
         while newest is not None and forming.depths and len(members) < _MOST_MEMBERS:
             for buffer in self.stages[newest].reads:
                 if len(self.writers[buffer.storage]) == 1 and buffer.storage.space != "argument":
                     heapq.heappush(feeders, -self.writers[buffer.storage][0])
+            if may_have_siblings:  # the leader, or a sibling, which may read another large operand too
+                siblings.extend(other for other in self._siblings(newest, leader) if other not in tried)
+                tried.update(siblings)
             newest = None
-            while (
-                newest is None and (number := -heapq.heappop(feeders) if feeders else next(siblings, None)) is not None
-            ):
+            while newest is None and (feeders or siblings):
+                may_have_siblings = not feeders
+                number = -heapq.heappop(feeders) if feeders else siblings.popleft()
                 if (member := self._as_member(number, members, forming)) and forming.admit(member):
                     members[number], newest = member, number
         return forming, members

@@ -86,7 +86,7 @@ class Forming:
         return min(rows, _extents(self.ranges)[depth - 1]) * self._row_bytes(depth, members) <= budget
 
     def _stays_cached(self, depth: int, members: list[Member]) -> bool:
-        """A stencil's rows may spill out of L2, since whole arrays, or narrow columns of them, would be slower still."""
+        """A stencil's rows may spill out of L2, since whole arrays or narrow columns would be slower still."""
         _, second, last = self.machine.cache_bytes
         spilled = last / self.machine.threads / 4 if self._halo(depth, members) else 0
         return self._fits(depth, members, max(second / 2, spilled))

@@ -21,7 +21,7 @@ _LONGEST_CHOICE = 9
 
 
 class Over(NamedTuple):
-    """A reduction over its own loops, whose axis numbers no other loop of the piece has."""
+    """A reduction over its own loops, whose axis numbers no other loop has, but for those of reductions run with it."""
 
     dtype: DType
     op: str
@@ -96,6 +96,10 @@ class Piece(NamedTuple):
         store = tuple(index.substitute(values) for index in self.store)
         others = tuple(output._replace(at=output.at.substitute(values)) for output in self.others)
         return Piece(loops(self.loops), store, tuple(map(changed, self.body)), others)
+
+    def renumbered(self, axes: Mapping[int, int]) -> Piece:
+        new = {var.axis: Var(axes[var.axis], var.extent) for var in self.all_loops if var.axis in axes}
+        return self.substituted({old: (variable(*var), (var,)) for old, var in new.items()})
 
 
 class _Unchanged(dict[int, Index]):

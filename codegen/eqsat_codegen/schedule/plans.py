@@ -11,6 +11,7 @@ from eqsat.ir.scalar_ops import ARG_REDUCTIONS
 from eqsat.ir.types import I64, TensorType, row_major
 from eqsat_codegen.machine import Machine
 from eqsat_codegen.schedule.nests import Layout, dense, flattened
+from eqsat_codegen.schedule.one_pass import in_one_pass_if_quicker
 from eqsat_codegen.schedule.pieces import Over, Piece, dependencies, pruned, split_into_pieces
 from eqsat_codegen.schedule.tiling import Tiling, choose_tiling, summing_order
 
@@ -87,6 +88,8 @@ class _Planner:
         if tiling.packed:
             piece, panel = self._packed(piece, nest, tiling)
             tiling = choose_tiling(flattened(piece, self.layouts[target], self.layouts), self.machine)
+        elif (shared := in_one_pass_if_quicker(nest, self.machine)) is not nest:
+            tiling = choose_tiling(shared, self.machine, None)
         merged = frozenset(dict(piece.loops).keys() - dict(nest.loops).keys())
         return Part(piece, tuple(tiling.steps.items()), tiling.slots, panel, *self._rereads(piece), merged)
 

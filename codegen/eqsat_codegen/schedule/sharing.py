@@ -1,12 +1,17 @@
-"""Runs neighbouring nests of a task in one loop with several results, so that one's arithmetic hides another's waits."""
+"""Runs neighbouring nests of a task as one nest with several results.
 
+What they both read is then loaded once, and one's arithmetic hides the other's waits for memory.
+"""
+
+import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from eqsat.ir.elements import BodyBuilder, Load
-from eqsat.ir.index import Index, Var, variable
+from eqsat.ir.index import Index
 from eqsat_codegen.machine import Machine
 from eqsat_codegen.schedule.nests import flattened
+from eqsat_codegen.schedule.one_pass import in_one_pass, in_one_pass_if_quicker
 from eqsat_codegen.schedule.pieces import Output, Piece
 from eqsat_codegen.schedule.tasks import Call, Scratch, within_task
 from eqsat_codegen.schedule.tiling import choose_tiling
@@ -24,39 +29,37 @@ class Placed(NamedTuple):
 
 
 def nests_of_task(calls: Sequence[Call], tile: int, machine: Machine) -> list[Placed]:
+    def slots(placed: Placed) -> float:
+        return choose_tiling(placed.nest, machine, placed.fixed).slots
+
     found: list[Placed] = []
     for number, call in enumerate(calls):
         piece, fixed = within_task(call, tile)
-        placed = Placed(call, flattened(piece, call.layouts[-1], call.layouts, fixed), fixed)
-        if found and (both := _together(found[-1], placed, calls[number + 1 :])):
-            *apart, joint = (choose_tiling(each.nest, machine, None).slots for each in (found[-1], placed, both))
-            if joint <= sum(apart):
-                found[-1] = both
-                continue
-        found.append(placed)
+        nest = flattened(piece, call.layouts[-1], call.layouts, fixed)
+        placed = Placed(call, in_one_pass_if_quicker(nest, machine, fixed), fixed)
+        both = _together(found[-1], placed, calls[number + 1 :]) if found else None
+        if both and slots(both) <= slots(found[-1]) + slots(placed):
+            found[-1] = both
+        else:
+            found.append(placed)
     return found
 
 
-def _is_plain(placed: Placed) -> bool:
-    nest = placed.nest
-    return not any(placed.call.ragged) and nest.unrolled is None and len(nest.all_loops) == len(nest.loops)
-
-
-def _starts(call: Call) -> object:
-    """Calls that are alike in this are given the same variables from outside."""
-    return call.halo, [row.offset for row in call.rows]
+def _outline(placed: Placed) -> object:
+    """Nests that are alike in this have the same points, and are given the same variables from outside."""
+    call, nest, _ = placed
+    extents = [var.extent for var in nest.loops]
+    return call.halo, [row.offset for row in call.rows], extents, len(nest.all_loops) > len(extents)
 
 
 def _together(first: Placed, second: Placed, later: Sequence[Call]) -> Placed | None:
-    extents = [[var.extent for var in each.nest.loops] for each in (first, second)]
-    alike = extents[0] == extents[1] and _starts(first.call) == _starts(second.call)
-    if not (alike and _is_plain(first) and _is_plain(second)):
+    if _outline(first) != _outline(second):
         return None
-    first, second = _with_loops_numbered(first), _with_loops_numbered(second)
+    if any(any(call.ragged) or nest.unrolled is not None for call, nest, _ in (first, second)):
+        return None
+    first, second = _apart_but_for_own_loops(first, second)
     if _interferes(first, second) or _interferes(second, first):
         return None
-
-    # The last buffer is the target, and the others each stand once.
     operands = dict.fromkeys(each for placed in (first, second) for each in _operands(placed.call))
     slots = {operand: slot for slot, operand in enumerate(operands)}
     builder, stored = BodyBuilder(), dict[tuple[int, Index], int]()
@@ -70,38 +73,41 @@ def _together(first: Placed, second: Placed, later: Sequence[Call]) -> Placed | 
             new.append(builder.add(step) if known is None else known)
         stored |= {(own[output.operand], output.at): new[output.step] for output in nest.outputs}
     *others, last = (Output(operand, at, step) for (operand, at), step in stored.items())
-    buffers, layouts, regions = zip(*operands, _operands(second.call)[-1])
-    wanted = {buffer for call in later for buffer in call.buffers}
-    kept = [each for each in others if not isinstance(buffers[each.operand], Scratch) or buffers[each.operand] in wanted]
     if last.step != len(builder.steps) - 1 or len(builder.steps) > _MOST_STEPS or len(operands) > _MOST_STREAMS:
         return None
-    in_place = first.call.in_place or second.call.in_place or _overwrites(first.call, second.call)
+    buffers, layouts, regions = zip(*operands, _operands(second.call)[-1])
+    unread = {x for x in buffers if isinstance(x, Scratch)}.difference(*(call.buffers for call in later))
+    kept = tuple(output for output in others if buffers[output.operand] not in unread)
+    joined = Piece(first.nest.loops, (last.at,), tuple(builder.steps), kept)
+    overwrites = any(region.overlaps(second.call.regions[-1]) for region in first.call.regions)
+    in_place = first.call.in_place or second.call.in_place or overwrites
     call = second.call._replace(buffers=buffers, layouts=layouts, regions=regions, in_place=in_place)
-    return Placed(call, Piece(first.nest.loops, (last.at,), tuple(builder.steps), tuple(kept)), None)
+    shared = in_one_pass(joined) if len(joined.all_loops) > len(joined.loops) else joined
+    return Placed(call, shared, None) if shared else None
 
 
-def _with_loops_numbered(placed: Placed) -> Placed:
-    loops = {old.axis: Var(axis, old.extent) for axis, old in enumerate(placed.nest.loops)}
-    return placed._replace(nest=placed.nest.substituted({k: (variable(*var), (var,)) for k, var in loops.items()}))
+def _apart_but_for_own_loops(*pair: Placed) -> list[Placed]:
+    found, fresh = [], itertools.count(len(pair[0].nest.loops))
+    for placed in pair:
+        own = {var.axis: axis for axis, var in enumerate(placed.nest.loops)}
+        axes = {var.axis: next(fresh) for var in placed.nest.all_loops if var.axis not in own}
+        found.append(placed._replace(nest=placed.nest.renumbered(own | axes)))
+    return found
 
 
-def _operands(call: Call) -> list[tuple[object, ...]]:
+def _operands(call: Call) -> list[tuple[Any, ...]]:
     return list(zip(call.buffers, call.layouts, call.regions))
-
-
-def _overwrites(first: Call, second: Call) -> bool:
-    return any(region.overlaps(second.regions[-1]) for region in first.regions)
 
 
 def _interferes(writer: Placed, other: Placed) -> bool:
     """Whether the other touches what one writes, except to read it at the very point that writes it."""
     mine, theirs = _operands(writer.call), _operands(other.call)
+    loads = [step for step in other.nest.body if type(step) is Load]
     for output in writer.nest.outputs:
-        region = writer.call.regions[output.operand]
-        if any(region.overlaps(other.call.regions[rival.operand]) for rival in other.nest.outputs):
+        overlaps = writer.call.regions[output.operand].overlaps
+        if any(overlaps(other.call.regions[rival.operand]) for rival in other.nest.outputs):
             return True
-        for step in other.nest.body:
-            if type(step) is Load and region.overlaps(other.call.regions[step.operand]):
-                if step.args or (theirs[step.operand], step.indices[0]) != (mine[output.operand], output.at):
-                    return True
+        for load in (load for load in loads if overlaps(other.call.regions[load.operand])):
+            if load.args or (theirs[load.operand], load.indices[0]) != (mine[output.operand], output.at):
+                return True
     return False

@@ -17,6 +17,7 @@ from eqsat_codegen.schedule.pieces import Over, Piece, dependencies
 
 LINE = 64  # bytes
 SHUFFLED_STRIDE = 8  # up to this stride, whole vectors are loaded and the lanes picked out of them
+INDEPENDENT_SUMS = 8  # enough to hide the latency of an addition
 _LATENCY = 8  # slots from one link of a chain of sums to the next
 _CODE_STEPS = 260  # steps times points in one loop body: compile time bounds unrolling
 _LONGEST_ROW = 16  # of a transposed tile; LLVM is slow on larger networks of shuffles
@@ -292,7 +293,7 @@ class _Study:
                 waits += _FAR_LINE * rounds * self._is_far(access)
             moves += times * loads * registers(access.varies, real_dtype(access.dtype).itemsize)
             compute += times * shuffles * registers(access.varies, real_dtype(access.dtype).itemsize)
-        chains = 0.0
+        by_loops: dict[tuple[Var, ...], float] = {}  # reductions that share loops wait side by side
         for k in self.reductions:
             axes = [var.axis for var in self.nest.body[k].loops]
             inner_trips = math.prod(trips[axis] for axis in axes)
@@ -300,16 +301,19 @@ class _Study:
             rounds = inner_trips * math.prod(trips[axis] for axis in self.scopes[self.varies[k]])
             along = bool(vector.intersection(axes))
             links: float = 1 if along else math.prod(steps.get(axis, 1) for axis in axes)
+            if inner_trips > 1:  # a small tile spreads its terms over several sums
+                links = max(links / max(INDEPENDENT_SUMS * rounds / inner_trips / outputs, 1), 1)
             links *= {"argmax": 3, "argmin": 3, "max": 1.5, "min": 1.5}.get(
                 self.nest.body[k].op, 1
             )  # they compare, then select
             # The core overlaps short chains with their neighbours.
-            chains += rounds * links * _LATENCY * min(1.0, inner_trips * links / 32) + rounds
+            chain = rounds * links * _LATENCY * min(1.0, inner_trips * links / 32) + rounds
+            by_loops[self.nest.body[k].loops] = max(chain, by_loops.get(self.nest.body[k].loops, 0))
             if along:
                 waits += outputs * (6 + (12 if self.nest.body[k].op in ARG_REDUCTIONS else 3) * lanes.bit_length())
         compute += math.prod(trips[axis] for axis in self.own)
         points = math.prod(-(-step // (lanes if axis in vector else 1)) for axis, step in steps.items())
-        slots = max(compute, moves, chains) + 0.2 * (compute + moves - max(compute, moves)) + waits
+        slots = max(compute, moves, sum(by_loops.values())) + 0.2 * (compute + moves - max(compute, moves)) + waits
         if vector.isdisjoint(self.own) and steps.keys() & self.own and compute > moves:
             slots *= 1.3  # sharing loads among rows gains little here, and ties the hands of a group that has this nest
         return tiling._replace(slots=slots * (1 + 0.0005 * points), packed=tuple(packed))

@@ -88,16 +88,26 @@ def _from_table(n: Rounded, r: Vec, grade: str) -> Vec:
     return avx512.scale(fma(base * r, polynomial(r, [1, *fitted("exp_step", grade)]), base), n.value)
 
 
-def _from_series(reduced: Reduced, grade: str) -> Vec:
-    return reduced.scaled(polynomial(reduced.r, [1, 1, *fitted("exp", grade)]))
+def _from_series(reduced: Reduced) -> Vec:
+    return reduced.scaled(polynomial(reduced.r, [1, 1, *fitted("exp", reduced.r.element)]))
 
 
-def exp(x: Vec, grade: str | None = None) -> Vec:
+def exp(x: Vec) -> Vec:
     if avx512.available(x):
         n, r, _ = reduce(x, 1 / 16)
-        return _from_table(n, r, grade or x.element)
-    reduced = reduce(_within_reach(x))
-    return _from_series(reduced, grade or x.element)
+        return _from_table(n, r, x.element)
+    return _from_series(reduce(_within_reach(x)))
+
+
+def exp_as_single(x: Vec) -> Vec:
+    """Of a float64, as a float32. The narrower range makes one power of two and one part of ln 2 enough."""
+    if avx512.available(x):
+        n, r, _ = reduce(x, 1 / 16)
+        return _from_table(n, r, "mixed").to("float")
+    x = at_most(at_least(x, -200), 200)
+    n = round_product(x, 1 / math.log(2), bias=x.format.bias)
+    series = polynomial(fma(n.value, -math.log(2), x), [1, 1, *fitted("exp", "mixed")])
+    return (series * _power_of_two(n.bits, x)).to("float")
 
 
 def wide_exp(x: Vec, low: Vec) -> Vec:
@@ -122,7 +132,7 @@ def exp2(x: Vec) -> Vec:
     x = _within_reach(x, 1)
     n = round_product(x, 1, bias=2 * x.format.bias)
     r = (x - n.value) * math.log(2)
-    return _from_series(Reduced(n, r, r), x.element)
+    return _from_series(Reduced(n, r, r))
 
 
 def unless_tiny(x: Vec, result: Vec) -> Vec:
@@ -191,7 +201,7 @@ def _piecewise(x: Vec, name: str, offset: float, first_slope_apart: bool) -> Vec
 def tanh(x: Vec) -> Vec:
     if x.single and avx512.available(x):
         return _piecewise(x, "tanh_pieces", 0.625, first_slope_apart=False)
-    # One series serves both ranges: near 0 on x itself, and beyond on r in x = n ln(2) / 2 + r, by the addition formula.
+    # One series serves both ranges: of x near 0, and beyond that of r in x = n ln(2) / 2 + r, by the addition formula.
     magnitude = at_most(abs(x), 20)
     n, is_far = round_product(magnitude, 2 / math.log(2), bias=x.format.bias - 1), magnitude > 0.55
     r = fma(where(is_far, n.value, 0), -math.log(2) / 2, magnitude)

@@ -49,6 +49,14 @@ def log(x: Vec, addend: Vec | None = None, grade: str | None = None) -> Vec:
     return fma(exponent, high, f + fma(exponent, low, small if addend is None else small + addend))
 
 
+def log_for_single(x: Vec) -> Vec:
+    """A float32's logarithm in float64, as accurate as a float32 power needs it."""
+    if avx512.available(x):
+        return log(x.to("double"), grade="mixed")
+    f, exponent = (part.to("double") for part in _split(x))
+    return fma(exponent, math.log(2), f + _beyond_linear(f, "mixed"))
+
+
 def _in_base(x: Vec, log_of_base: Fraction) -> Vec:
     f, exponent = _split(x)
     high, low = as_sum(1 / log_of_base, x.element)

@@ -6,10 +6,10 @@ from fractions import Fraction
 
 from eqsat_codegen.native.scalar import avx512
 from eqsat_codegen.native.scalar.constants import as_sum
-from eqsat_codegen.native.scalar.exponentials import exp, wide_exp
+from eqsat_codegen.native.scalar.exponentials import exp, exp_as_single, wide_exp
 from eqsat_codegen.native.scalar.integers import whole_power
 from eqsat_codegen.native.scalar.library import repaired
-from eqsat_codegen.native.scalar.logarithms import log, wide_log
+from eqsat_codegen.native.scalar.logarithms import log, log_for_single, wide_log
 from eqsat_codegen.native.scalar.vectors import Vec, copysign, fma, polynomial, sqrt, where
 
 
@@ -67,12 +67,12 @@ def _positive_power(x: Vec, y: Vec) -> Vec:
         logarithm = Fraction(decimal.Context(prec=40).ln(decimal.Decimal.from_float(x.known)))
         high, low = map(wide.like, as_sum(logarithm, "double"))
     elif x.single:
-        high = log(x.to("double"), grade="mixed")
+        high = log_for_single(x)
     else:
         high, low = wide_log(x)
     product = wide * high
     if x.single:
-        return exp(product, grade="mixed").to("float")
+        return exp_as_single(product)
     return wide_exp(product, fma(y, low, fma(y, high, -product)))
 
 
