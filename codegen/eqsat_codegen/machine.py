@@ -9,10 +9,16 @@ import llvmlite.binding as llvm
 
 from eqsat.errors import ProgramError, UnsupportedError
 from eqsat.ir.scalar_ops import SCALAR_OPS
-from eqsat.ir.types import DType
+from eqsat.ir.types import F64, DType
 from eqsat_codegen import cpus, host, profile
 
 MAX_THREADS = 256
+# The op table's costs count on AVX-512's tables in registers and its instructions for exponents.
+_WITHOUT_AVX512 = {
+    "exp": 20, "exp2": 19, "log": 28, "log2": 30, "log10": 32, "log1p": 38, "logistic": 44, "tanh": 26, "erf": 46,
+    "erfc": 85, "pow": 95, "cbrt": 85, "rsqrt": 15, "asinh": 64, "acosh": 58, "atanh": 55,
+}  # fmt: skip
+_FLOAT64_FACTOR = 1.4  # longer polynomials, and slower division
 
 
 @dataclass(frozen=True)
@@ -47,7 +53,10 @@ class Machine:
         """What a scalar op costs on one vector, in simple vector instructions."""
         if self.measured_flops and op in (measured := self.measured_flops.get(_dtype_name(dtype), {})):
             return measured[op]
-        return SCALAR_OPS[op].flops
+        row = SCALAR_OPS[op]
+        flops = row.flops if self.vector_bytes == 64 else _WITHOUT_AVX512.get(op, row.flops)
+        is_longer = dtype == F64 and (not row.exact or op in ("div", "sqrt"))
+        return flops * _FLOAT64_FACTOR if is_longer else flops
 
 
 @functools.cache

@@ -207,7 +207,7 @@ def test_reductions_of_the_same_arrays_read_them_once():
     def moments(x, y):
         return (x * y).sum(1) * (x * x).sum(1) + (y * y).sum(1)
 
-    text = compiled_for(named_machine("haswell"), moments, *np.ones((2, 64, 256), np.float32)).llvm()
+    text = compiled_for(named_machine("haswell"), moments, *np.ones((2, 4096, 256), np.float32)).llvm()
     assert 2 * text.count("= call <8 x float> @llvm.fma") == 3 * text.count("= load <8 x float>") > 0
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from eqsat.ir.elements import Apply, Load, Scalar
 from eqsat.ir.index import Var
+from eqsat.ir.scalar_ops import ARG_REDUCTIONS
 from eqsat.ir.types import kind
 from eqsat_codegen.native.accumulators import Accumulator, State
 from eqsat_codegen.native.llvm_text import Function, Operand, i64
@@ -24,6 +25,7 @@ Inner = Callable[[Tile, States], States]
 # A float sum starts afresh after this many terms, and the partial sums are added up in the same way. A large tile has
 # no registers to spare for the outer sums, and gets longer runs, as in a BLAS.
 _RUN, _RUN_OF_LARGE_TILE, _LARGE_TILE = 64, 512, 10
+_LONGEST_WAIT = 64  # steps, which are then computed by recursion
 _LONG_LOOP = 16  # trips
 
 
@@ -64,13 +66,24 @@ class _Writer:
             if type(step) is Apply and step.op == "mul" and users[k]
             if all(type(body[user]) is Over and body[user].op == "add" for user in users[k])
         }
+        # A term that each sum of a tile has to itself waits for its turn too, or they would all be held at once.
+        tiled_outputs = {var.axis for var in nest.piece.loops} & nest.tiling.steps.keys()
+        waiting = set(self.fused)
+        for number in reversed(range(max(len(body) - _LONGEST_WAIT, 0), len(body)) if tiled_outputs else ()):
+            step, own = body[number], tiled_outputs <= nest.varies[number]
+            if type(step) is Apply and own and not is_long_formula(step) and users[number]:
+                next_ = [k for k in users[number] if type(body[k]) is not Over]
+                is_result = any(output.step == number for output in nest.piece.outputs)
+                inside = homes[number] not in dict(nest.piece.loops) and not is_result
+                if inside and all(k in waiting and homes[k] == homes[number] for k in next_):
+                    waiting.add(number)
         self.by_home: dict[int | None, list[int]] = collections.defaultdict(list)
         for number, step in enumerate(body):
             # Loads wait until they are wanted, which spares registers, unless that is inside a further loop.
             early = type(step) is not Load or any(
                 homes[user] != homes[number] for user in users[number] if type(body[user]) is not Over
             )
-            if early and type(step) is not Scalar and number not in self.fused:
+            if early and type(step) is not Scalar and number not in waiting:
                 self.by_home[homes[number]].append(number)
 
     def evaluate(self, tile: Tile, axis: int | None) -> None:
@@ -203,7 +216,8 @@ class _Writer:
         unrolled = [var.axis for var in loops if var.axis in tiling.steps]
         trips = [-(-var.extent // tiling.steps.get(var.axis, 1)) for var in loops]
         terms = math.prod(-(-tiling.steps[axis] // (lanes if axis == along else 1)) for axis in unrolled)
-        ways = min(terms, max(INDEPENDENT_SUMS // len(results), 1)) if math.prod(trips) > 1 else 1
+        held = len(results) * (2 if nest.body[first].op in ARG_REDUCTIONS else 1)
+        ways = min(terms, max(INDEPENDENT_SUMS // held, 1)) if math.prod(trips) > 1 else 1
         by_number = {
             number: Accumulator(nest, number, lanes, nest.body[term].args if term in self.fused else None)
             for number in numbers

@@ -105,7 +105,7 @@ class _Study:
                 self.accesses.append(self._access(k, step.dtype, step.indices[0], self.varies[k], scattered))
             elif type(step) is Over:
                 dtype = body[step.args[0]].dtype
-                slots = 5.0 if step.op in ARG_REDUCTIONS else machine.op_flops(step.op, dtype)
+                slots = 7.0 if step.op in ARG_REDUCTIONS else machine.op_flops(step.op, dtype)
                 self._count(self.varies[k] | {var.axis for var in step.loops} & self.extents.keys(), dtype, slots)
             elif type(step) is Apply and not (step.op == "mul" and k in fused):
                 dtype = max(step.dtype, body[step.args[-1]].dtype, key=width)
