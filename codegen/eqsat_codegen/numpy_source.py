@@ -374,7 +374,16 @@ class _Function:
         return Text(code + f".astype({dtype_code(node.dtype)})" * narrows, node.shape)
 
     def _dot(self, node: Node) -> Text:
-        return text.contraction(node, *map(self.full, node.args))
+        # Where an operand has a stride of 0, einsum sums before it multiplies, which loses the NaN of 0 * inf.
+        sides = [(self.full(arg), bool(node.attr.left_batch) and self._may_repeat(arg)) for arg in node.args]
+        copied = (Text(f"np.ascontiguousarray({x.code})", x.shape) if repeats else x for x, repeats in sides)
+        return text.contraction(node, *copied)
+
+    def _may_repeat(self, x: Node) -> bool:
+        while x.op in VIEWS - {"broadcast", "view"} and self.texts[x].shape == x.shape:
+            x = x.args[0]
+        is_spread = x.op in ("broadcast", "view") or self.texts[x].shape != x.shape
+        return is_spread or (x.op == "param" and 0 in (x.attr.strides or ()))
 
     def _scan(self, node: Node) -> Text:
         (op, axis), (x,), dtype = node.attr, self.operands(node.args), dtype_code(node.dtype)

@@ -56,6 +56,7 @@ def _compiled(text, mode):
 class Reference:
     def __init__(self, lines=()):
         self.values, self.tolerances = namespace(), {}
+        self.overflowed = set()  # a product that overflows by itself need not do so in a fused multiply-add
         for line in lines:
             self.run(line)
 
@@ -67,6 +68,8 @@ class Reference:
         operands = [np.asarray(self.values[name]) for name in names]
         if clause != "snap" and any(name in self.tolerances for name in names):
             raise Unspecified
+        overflows = list(self.overflowed.intersection(names))
+        _require(not overflows or clause not in ("sum", "einsum", "mean"))
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             if not defined:
                 _require_orderly_write(code, operands)
@@ -76,7 +79,8 @@ class Reference:
             def again(*others):
                 return np.asarray(eval(_compiled(defined[2], "eval"), namespace() | dict(zip(names, others))))
 
-            value = eval(_compiled(defined[2], "eval"), self.values)
+            with np.errstate(over="call", call=lambda *_: overflows.append(code)):
+                value = eval(_compiled(defined[2], "eval"), self.values)
             if not isinstance(value, np.ndarray | np.generic) or value.size > MAX_ELEMENTS or value.ndim > 5:
                 raise Unspecified
             if clause == "snap":
@@ -84,6 +88,8 @@ class Reference:
             else:
                 tolerance = _CLAUSES[clause](np.asarray(value), operands, again) if clause else None
         self.values[defined[1]] = value
+        if overflows:
+            self.overflowed.add(defined[1])
         if tolerance is not None:
             self.tolerances[defined[1]] = tolerance
 

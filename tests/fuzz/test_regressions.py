@@ -66,3 +66,14 @@ def test_hyperbolic_functions_keep_their_accuracy_in_mlir(form, dtype):
     return v1, v2
     """
     check(program, rules=[], form=form)
+
+
+def test_the_numpy_form_multiplies_a_broadcast_before_it_sums():
+    program = """
+    a0 = array('float64', (6, 17, 6, 6), 'special', 'C', 17)
+    v1 = np.broadcast_to(np.expand_dims(a0, 3), (6, 17, 6, 6, 6))[2:-2:2, :, 2:, :, 1:]
+    a2 = array('float64', (1, 17, 4, 17, 6), 'small', 'C', 21)
+    v3 = a2 @ v1  # sum
+    return v3
+    """
+    check(program, form="numpy")

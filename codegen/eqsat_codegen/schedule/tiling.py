@@ -23,6 +23,7 @@ _CODE_STEPS = 260  # steps times points in one loop body: compile time bounds un
 _LONGEST_ROW = 16  # of a transposed tile; LLVM is slow on larger networks of shuffles
 _NEW_LINE = 1.5  # slots to bring a line from L2
 _LONG_CHAIN = 10  # slots
+_WAITING = 0.5  # of a long formula's time again, where its vectors go through one by one
 _FAR_LINE = 6  # slots of waiting for a cache line that nothing has prefetched
 _WORTH_PACKING = 6  # uses of each element
 
@@ -116,6 +117,7 @@ class _Study:
             axes: self._scope(axes)
             for axes in {*(key[0] for key in self.work), *(self.varies[k] for k in self.reductions)}
         }
+        self.formula_width = max((width(step.dtype) for step in body if is_long_formula(step)), default=0)
         self.inner_steps = sum(not axes <= self.own for axes in self.varies)
 
     def _scope(self, varies: frozenset[int]) -> frozenset[int]:
@@ -313,6 +315,9 @@ class _Study:
                 waits += outputs * (6 + (12 if self.nest.body[k].op in ARG_REDUCTIONS else 3) * lanes.bit_length())
         compute += math.prod(trips[axis] for axis in self.own)
         points = math.prod(-(-step // (lanes if axis in vector else 1)) for axis, step in steps.items())
+        if self.formula_width and not vector.isdisjoint(steps):
+            side_by_side = points * max(lanes * self.formula_width // self.machine.vector_bytes, 1)
+            compute *= 1 + _WAITING * max(1 - side_by_side / self.machine.chains, 0)
         slots = max(compute, moves, sum(by_loops.values())) + 0.2 * (compute + moves - max(compute, moves)) + waits
         if vector.isdisjoint(self.own) and steps.keys() & self.own and compute > moves:
             slots *= 1.3  # sharing loads among rows gains little here, and ties the hands of a group that has this nest
