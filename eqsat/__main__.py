@@ -2,7 +2,7 @@
 
 import sys
 
-from eqsat.cli import main
+from eqsat.cli import command
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(command())

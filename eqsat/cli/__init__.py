@@ -1,6 +1,7 @@
 """The `eqsat` command. Each subcommand is a module here, with `add_arguments(parser)` and `run(arguments) -> int`."""
 
 import argparse
+import gc
 import importlib
 import os
 import sys
@@ -19,6 +20,13 @@ COMMANDS = {
     "calibrate": "fit the cost model to this machine",
     "sweep": "compare cost models and extractors on programs",
 }
+
+
+def command() -> int:
+    """The whole process."""
+    status = main()
+    gc.freeze()  # or Python would spend seconds on a large program's objects before it exits
+    return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:

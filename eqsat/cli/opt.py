@@ -1,13 +1,11 @@
 """`eqsat opt`: MLIR in, MLIR out. It compiles no native code."""
 
 import argparse
-import gc
 import re
 from collections.abc import Iterator
 
 from eqsat.cli.files import read_bytes, report_error, shown_name, write_output
 from eqsat.cli.options import add_options, parse_options
-from eqsat.collector import paused_collector
 from eqsat.errors import EqsatError, LimitError, unknown_name
 from eqsat.frontends.mlir import Module, read_module
 from eqsat.ir.nodes import Program
@@ -41,10 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
     source, outputs, failed = read_bytes(arguments.file), [], False
     for part in _parts(source) if arguments.split_input_file else [source]:
         try:
-            with paused_collector():
-                outputs.append(optimize_text(part, arguments.emit, options, shown_name(arguments.file)))
-                if not arguments.split_input_file:
-                    gc.freeze()  # the process is about to end, and freeing a large e-graph takes seconds
+            outputs.append(optimize_text(part, arguments.emit, options, shown_name(arguments.file)))
         except EqsatError as error:
             report_error(error)
             outputs.append("")

@@ -180,23 +180,22 @@ class _Derivation:
 
     def collect(self) -> None:
         """Add the target's kernel to the changes, and those of the new tensors that it reads."""
+        trampoline.run(self._store(self.target))
+
+    def _store(self, eclass: int) -> trampoline.Recursion:
         nodes, inlined, rank = self.problem.nodes, self.problem.inlined, self.deriver.rank
-
-        def store(eclass: int) -> trampoline.Recursion:
-            inner: dict[int, int] = {}
-            operands = []
-            pending = list(nodes[self.best[eclass][3]].children)
-            while pending:
-                if not inlined[child := pending.pop()]:
-                    operands.append(child)
-                elif child not in inner:
-                    inner[child] = self.best[child][3]
-                    pending += nodes[inner[child]].children
-            for operand in operands:
-                if not self._is_stored(operand):
-                    yield store(operand)
-            self.changes[eclass] = Kernel(self.best[eclass][3], tuple(sorted(inner.items())))
-            if eclass != self.target:
-                rank[eclass] = (max((rank[operand] for operand in operands), default=-1) + rank[self.target]) / 2
-
-        trampoline.run(store(self.target))
+        inner: dict[int, int] = {}
+        operands = []
+        pending = list(nodes[self.best[eclass][3]].children)
+        while pending:
+            if not inlined[child := pending.pop()]:
+                operands.append(child)
+            elif child not in inner:
+                inner[child] = self.best[child][3]
+                pending += nodes[inner[child]].children
+        for operand in operands:
+            if not self._is_stored(operand):
+                yield self._store(operand)
+        self.changes[eclass] = Kernel(self.best[eclass][3], tuple(sorted(inner.items())))
+        if eclass != self.target:
+            rank[eclass] = (max((rank[operand] for operand in operands), default=-1) + rank[self.target]) / 2

@@ -18,7 +18,9 @@ from eqsat_extract.problem import Extraction, Kernel, Problem, Selection
 _LARGEST_KERNEL = 160  # nodes; it bounds the time of a move, and that of compiling the kernel
 _HOPELESS = 4  # a move that multiplies the node costs by this is not worth pricing
 _ROUNDS = 4
-_MANY_KERNELS = 2000  # beyond this, after the quick round, each tensor gets one more try
+# Beyond either, each tensor gets one more try after the quick round, and only moves that look good are priced.
+_MANY_KERNELS, _MANY_OPS = 2000, 8000
+_UNPROMISING = 1.05
 _OTHER_CUTS = 12
 
 
@@ -126,12 +128,13 @@ class _State:
 
     def improve(self, deadline: float, trusting: bool) -> None:
         """Where `trusting`, a first round takes the plainly good moves on node costs alone, which is much quicker."""
+        is_long = len(self.live) > _MANY_OPS
         if trusting:
             for eclass in reversed(self._in_order(self.live)):
                 if time.perf_counter() < deadline:
                     self._ban(eclass, quickly=True)
         self.touched = set(self.live)
-        self.thorough = len(self.live) <= _MANY_KERNELS
+        self.thorough = len(self.live) <= _MANY_KERNELS and not is_long
         for _ in range(_ROUNDS if self.thorough else 1):
             pending, self.touched = self.touched, set()
             for eclass in reversed(self._in_order(pending & self.live.keys())):
@@ -192,8 +195,10 @@ class _State:
                 return False
             if not gained.isdisjoint(problem.surprising) or (only_shrinking and after > before * (1 + 1e-6)):
                 return False
-        elif (problem.node_costs_are_close and after > _HOPELESS * before > 0) or not _is_better(problem, new, old):
-            return False
+        else:
+            bearable = (_HOPELESS if self.thorough else _UNPROMISING) * before
+            if (problem.node_costs_are_close and after > bearable > 0) or not _is_better(problem, new, old):
+                return False
         self._commit(changes, dropped)
         return True
 
