@@ -35,8 +35,8 @@ class BoundedCache(Generic[Value]):
     It has no lock, which a fork could leave held: each step is one atomic operation on the dictionary.
     """
 
-    def __init__(self, capacity: int = MAX_SPECIALISATIONS) -> None:
-        self.capacity = capacity
+    def __init__(self) -> None:
+        self.capacity = MAX_SPECIALISATIONS
         self._values: OrderedDict[Hashable, Value] = OrderedDict()
 
     def get(self, key: Hashable) -> Value | None:

@@ -15,7 +15,7 @@ from eqsat.egraph.graph import Graph
 from eqsat.errors import LimitError, ProgramError
 from eqsat.ir.access import is_alias
 from eqsat.ir.lowering import lowered
-from eqsat.ir.nodes import Nested, Node, Program
+from eqsat.ir.nodes import CONTROL_OPS, Nested, Node, Program
 from eqsat.options import Options
 from eqsat.report import Report, RuleActivity
 from eqsat_codegen.machine import current_machine
@@ -73,7 +73,7 @@ class Saturated:
         report.cost += sum(map(pricing.kernel_cost, selection.values()))
         report.input_cost += pricing.input_cost()
         ops = (each.operation.op for kernel in selection.values() for each in pricing.kernels(kernel))
-        report.kernels += sum(op not in ("call", "loop", "case") for op in ops)
+        report.kernels += sum(op not in CONTROL_OPS for op in ops)
         return Choice(self.graph.build(selection), report)
 
     def _class_name(self, eclass: int) -> str:
@@ -88,7 +88,7 @@ def saturate(program: Program, options: Options) -> Saturated:
     inner: dict[Program, Choice] = {}
 
     def with_regions_optimized(node: Node) -> Node:
-        if node.op not in ("call", "loop", "case") or not node.attr.regions:
+        if node.op not in CONTROL_OPS or not node.attr.regions:
             return node
         inner.update({region: choose(region, options) for region in node.attr.regions if region not in inner})
         regions = tuple(inner[region].program for region in node.attr.regions)

@@ -3,7 +3,6 @@
 import contextlib
 import io
 import os
-import secrets
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,7 +19,7 @@ def replacing(name: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             path.write_bytes(buffer.getvalue())
         return
     path = path.resolve()  # a symbolic link stays one
-    draft = path.with_name(f".eqsat-{secrets.token_hex(8)}")
+    draft = path.with_name(f".eqsat-{os.urandom(8).hex()}")
     try:
         with draft.open("xb") as stream:
             if path.exists():

@@ -9,6 +9,7 @@ from typing import Any
 from eqsat.errors import ProgramError, unknown_name
 from eqsat.ir.scalar_ops import SCALAR_OPS
 from eqsat.ir.types import NATIVE_DTYPES
+from eqsat.replacing import replacing
 
 VERSION = 1
 LEVELS = ("l1", "l2", "last_level", "memory")
@@ -27,12 +28,8 @@ def write_profile(path: Path, cpu: str, measured: Mapping[str, Any]) -> None:
     document = {"version": VERSION, "cpu": cpu, "bandwidth": dict(zip(LEVELS, measured["bandwidth"]))}
     document |= {key: measured[key] for key in _NUMBERS} | {"op_flops": measured["measured_flops"]}
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
-    try:
-        partial.write_text(json.dumps(document, indent=2) + "\n", encoding="utf-8")
-        os.replace(partial, path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(path) as file:
+        file.write(f"{json.dumps(document, indent=2)}\n".encode())
 
 
 def read_profile(path: Path) -> dict[str, Any]:

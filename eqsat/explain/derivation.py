@@ -10,15 +10,13 @@ from eqsat.egraph.graph import Graph
 from eqsat.egraph.rules import Rule
 from eqsat.ir.elements import Apply, Body, Load, Lookup, Position, Reduce, Scalar
 from eqsat.ir.maps import IndexMap
-from eqsat.ir.nodes import Nested, Node, Program
+from eqsat.ir.nodes import CONTROL_OPS, Nested, Node, Program
 from eqsat.ir.structure import Structure
 from eqsat.ir.types import Shape, TensorType
 from eqsat.ir.unfuse import step_domains
 from eqsat.options import Options
 from eqsat.pipeline import Saturated, saturate
 from eqsat_rules import is_built_in
-
-_WITH_REGIONS = ("call", "loop", "case")
 
 
 class Lookups:
@@ -120,7 +118,7 @@ def regions_of(program: Program) -> list[Program]:
     """A program, and the regions within it that are optimized."""
     found = [program]
     for outer in found:  # grows
-        found += [region for node in outer.nodes if node.op in _WITH_REGIONS for region in node.attr.regions]
+        found += [region for node in outer.nodes if node.op in CONTROL_OPS for region in node.attr.regions]
     return found
 
 
@@ -128,7 +126,7 @@ def with_region(program: Program, old: Program, new: Program) -> Program:
     """A program with one of `regions_of` it replaced."""
 
     def change(node: Node) -> Node:
-        if node.op not in _WITH_REGIONS:
+        if node.op not in CONTROL_OPS:
             return node
         regions = tuple(with_region(region, old, new) for region in node.attr.regions)
         return Node(node.op, node.args, node.attr._replace(regions=regions), node.type, node.origin)

@@ -12,7 +12,7 @@ from eqsat.errors import ProgramError
 from eqsat.explain.derivation import Lookups
 from eqsat.explain.layout import STYLE, Box, Cell, Drawing, draw, escaped
 from eqsat.ir.elements import Apply, Reduce
-from eqsat.ir.nodes import Node, Program, topological
+from eqsat.ir.nodes import CONTROL_OPS, Node, Program, topological
 from eqsat.ir.types import TensorType, from_bits
 from eqsat.pipeline import saturate
 from eqsat_codegen import numpy_source
@@ -143,7 +143,7 @@ def _program_panel(title: str, program: Program) -> _Panel:
     def box(node: Node) -> Box:
         label, operands = _label(node.op, node.attr, node.type), tuple(numbers[x] for x in node.args if x in shown)
         cell = Cell(label, operands, f"{label}\n{node.origin or ''}".strip(), node.op.startswith("generic"))
-        return Box([cell], "" if node.op in ("call", "loop", "case", "fold") else str(node.type))
+        return Box([cell], "" if node.op in (*CONTROL_OPS, "fold") else str(node.type))
 
     source = numpy_source.emit(program, lines=True, abridged=True)
     return _Panel(title + _extent(len(shown), len(nodes), "ops"), draw(list(map(box, numbers))), source)

@@ -83,6 +83,9 @@ class Callee:
     source: Any = None  # what the front end needs to print the op again
 
 
+CONTROL_OPS = ("call", "loop", "case")  # they run other programs or Python, and are no kernels
+
+
 class Nested(NamedTuple):
     """The attribute of the ops with regions or several results. A region sees only its own parameters."""
 

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from eqsat.ir import build, maps
 from eqsat.ir.elements import Apply, Cat, Load, Lookup, Position, Reduce, Step
 from eqsat.ir.maps import IndexMap
-from eqsat.ir.nodes import Node, Program
+from eqsat.ir.nodes import CONTROL_OPS, Node, Program
 from eqsat.ir.scalar_ops import ARG_REDUCTIONS, SCALAR_OPS
 from eqsat.ir.types import DType, Shape, TensorType, is_static, nominal, row_major
 from eqsat.ir.unfuse import step_domains
@@ -74,7 +74,7 @@ class CostKernel:
     @property
     def program(self) -> Program:
         """The kernel alone, to compile or to time."""
-        several = self.operation.op in ("fold", "call", "loop", "case")
+        several = self.operation.op in (*CONTROL_OPS, "fold")
         return Program(self.operation.args, build.results(self.operation) if several else (self.operation,))
 
 

@@ -8,20 +8,19 @@ import struct
 import numpy as np
 
 import eqsat_codegen
-from eqsat.ir.nodes import Program
+from eqsat.ir.nodes import CONTROL_OPS, Program
 from eqsat.ir.structure import Structure
 from eqsat.ir.types import NATIVE_DTYPES, TensorType, is_static
 from eqsat_codegen import store
 from eqsat_codegen.machine import Machine
 from eqsat_codegen.native.entry import load
 from eqsat_codegen.native.generate import generate
+from eqsat_codegen.native.launches import ALIGNMENT
 from eqsat_extract.features import CostKernel
 from eqsat_extract.timing import argument_for, time_calls
 
 _SECONDS, _ROUNDS = 0.006, 3
 _MAX_REMEMBERED = 1 << 16
-_ALIGNMENT = 64
-_NEEDS_REAL_ARGUMENTS = ("call", "loop", "case")
 _GENERATOR = store.source_stamp([os.path.dirname(eqsat_codegen.__file__)])
 
 _remembered: dict[tuple[str, Machine], float] = {}
@@ -33,7 +32,7 @@ def kernel_seconds(kernel: CostKernel, machine: Machine) -> float | None:
     types = [node.type for node in (*program.params, *program.roots, kernel.operation)]
     types += [TensorType(node.dtype, node.shape) for node in kernel.nodes]
     runs = all(is_static(shape) and dtype in NATIVE_DTYPES for dtype, shape in types)
-    if kernel.operation.op in _NEEDS_REAL_ARGUMENTS or not runs:
+    if kernel.operation.op in CONTROL_OPS or not runs:
         return None
     digest = Structure(program).digest
     if (seconds := _remembered.get((digest, machine))) is None:
@@ -71,8 +70,8 @@ def _aligned(array: np.ndarray) -> np.ndarray:
     """Like an intermediate, which starts on a cache line."""
     if not array.flags.c_contiguous:
         return array
-    memory = np.empty(array.nbytes + _ALIGNMENT, np.uint8)
-    aligned = np.ndarray(array.shape, array.dtype, memory, -memory.ctypes.data % _ALIGNMENT)
+    memory = np.empty(array.nbytes + ALIGNMENT, np.uint8)
+    aligned = np.ndarray(array.shape, array.dtype, memory, -memory.ctypes.data % ALIGNMENT)
     aligned[...] = array
     return aligned
 

@@ -219,3 +219,12 @@ def test_formulas_side_by_side_compile_for_other_processors(cpu):
     machine = named_machine(cpu)
     kernels = compiled_for(machine, network, *np.ones((2, 70, 70), np.float32))._staged.kernels
     assert all(jit.compile_kernels(kernels, machine).values())
+
+
+def test_a_reader_of_one_row_does_not_cut_its_source_into_columns():
+    def framed(image):
+        bright = np.exp(image)
+        return bright[0] * 2, bright
+
+    compiled = compiled_for(named_machine("haswell"), framed, np.ones((300, 4000, 3), np.float32))
+    assert max(launch.tasks for launch in compiled._staged.native.launches) <= 300

@@ -9,6 +9,7 @@ from eqsat.ir.types import F32, DType, from_bits, kind, width
 from eqsat_codegen.mlir.block import Block, Value
 from eqsat_codegen.mlir.scalar_expansions import expand_scalar_op, uniform_value
 from eqsat_codegen.mlir.spelling import listed, literal
+from eqsat_codegen.mlir.stablehlo_names import COMPARISONS
 
 
 def _named(dialect: str, same: str = "", **renamed: str) -> dict[str, str]:
@@ -32,7 +33,6 @@ _PLAIN = {
     "c": _named("complex", f"{_FUNCTIONS} add sub mul div pow neg conj"),
 }
 _PARTS = _named("complex", "abs", real="re", imag="im", eq="eq", ne="neq")
-_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _SHIFTS = {"shl": "arith.shli", "shr_logical": "arith.shrui", "shr_arith": "arith.shrsi"}
 
 
@@ -76,7 +76,7 @@ class ScalarWriter:
         if family == "c":
             text = f"{_PARTS[op]} {listed(args)} : {scalar_type(dtype)}" if op in _PARTS else None
             return self.block.pure(text, type_) if text else None
-        if op in _COMPARISONS:
+        if op in COMPARISONS:
             return self._compare(op, family, *args)
         if op == "cast" and kind(node.dtype) not in "bc":
             return self._cast(next(args), dtype, node.dtype)

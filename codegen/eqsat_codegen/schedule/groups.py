@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 from eqsat_codegen.machine import Machine
 from eqsat_codegen.schedule.memory import Stage
-from eqsat_codegen.schedule.rows import Member, Range, as_leader
+from eqsat_codegen.schedule.rows import Member, Range, as_leader, loop_of
 
 _TASKS_PER_THREAD = 8
+_SHORTEST_RUN = 512  # bytes
 _LONGEST_TASK_SECONDS = 0.01  # an interrupt is seen between tasks
 
 
@@ -48,7 +49,7 @@ class Forming:
     """A group that is taking in members, and the depths at which all of them can still run."""
 
     def __init__(self, stage: Stage, machine: Machine, first_axis: int = 0) -> None:
-        self.machine = machine
+        self.machine, self.first_axis = machine, first_axis
         leader, self.ranges = as_leader(stage, machine.cache_bytes[1] // 2, first_axis)
         self.members = [leader]
         self.seconds = stage_seconds(stage, machine)
@@ -81,20 +82,36 @@ class Forming:
         tasks = math.prod(outer) * -(-rows // max(self._granule(depth, members), 4 * self._halo(depth, members)))
         return tasks >= 4 * self.machine.threads or tasks % self.machine.threads == 0
 
+    def _narrowest(self, depth: int) -> int:
+        """Tasks that are cut along an inner axis need some cache lines in a row, or nothing prefetches them."""
+        leader = self.members[0]
+        (part, rows), layout = leader.main_parts()[0], leader.stage.targets[0].layout
+        if not self.first_axis or depth > 1 or (axis := loop_of(rows[0])) is None:
+            return 1
+        return -(-_SHORTEST_RUN // (abs(layout.flat(part.piece.store).stride(axis) or 1) * layout.type.dtype.itemsize))
+
     def _fits(self, depth: int, members: list[Member], budget: float) -> bool:
-        rows = max(self._granule(depth, members), 5 * self._halo(depth, members))
+        rows = max(self._granule(depth, members), 5 * self._halo(depth, members), self._narrowest(depth))
         return min(rows, _extents(self.ranges)[depth - 1]) * self._row_bytes(depth, members) <= budget
 
     def _stays_cached(self, depth: int, members: list[Member]) -> bool:
         """A stencil's rows may spill out of L2, since whole arrays or narrow columns would be slower still."""
         _, second, last = self.machine.cache_bytes
-        spilled = last / self.machine.threads / 4 if self._halo(depth, members) else 0
+        spilled = last / self.machine.threads / 4 if self._halo(depth, members) and not self.first_axis else 0
         return self._fits(depth, members, max(second / 2, spilled))
+
+    def _dwarfs_the_group(self, feeder: Stage) -> bool:
+        """Stages that read only a border of an array must not decide how all of it is cut into tasks."""
+        pieces = (part.piece for member in self.members for part in member.stage.parts)
+        points = sum(math.prod(var.extent for var in piece.all_loops) for piece in pieces)
+        return feeder.targets[0].layout.type.size > 8 * points
 
     def admit(self, member: Member) -> bool:
         stage, members = member.stage, [*self.members, member]
         seconds = self.seconds + stage_seconds(stage, self.machine)
         if any(part.panel for part in stage.parts) or not member.halos:
+            return False
+        if member.axes and self._dwarfs_the_group(stage):
             return False
         follows_panel = self.panel and set(member.halos) == {(0, 0)}
         depths = self.depths & ({len(member.halos)} if follows_panel else member.depths(self.ranges))
@@ -145,6 +162,7 @@ class Forming:
             wanted = min(wanted, budget / row_bytes)
         if halo:
             wanted = max(wanted, 4 * halo, min(12 * halo, machine.cache_bytes[1] / 2 / row_bytes))
+        wanted = max(wanted, self._narrowest(depth))
         if granule == 1 and wanted >= 64:
             granule = 16  # rows that are merged with a short inner loop then start on whole vectors
         tile = granule if self.panel else _even_tile(rows, math.prod(outer), wanted, granule, machine.threads)

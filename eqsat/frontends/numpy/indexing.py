@@ -164,6 +164,8 @@ def _at_run_time(x: Any, indices: dict[int, Any]) -> Any:
 
 def checked(index: Any, extent: int, axis: int) -> Node:
     """Indices as int64 from 0 up. One out of bounds raises IndexError."""
+    if index.dtype.kind == "u" and np.iinfo(index.dtype).max < extent:  # as when bytes index a table of 256
+        return index.astype(I64).node
     index = index.astype(I64) if index.flavour is not Flavour.WEAK else Traced(index.node)
     if not index.size:
         return index.node
