@@ -129,13 +129,11 @@ class _Planner:
             batch = [var for var in rows if var in piece.loops]
             size = self.layouts[copy].type.nbytes // math.prod(_extents(batch))
             panels = math.prod(_extents(batch)) * merged[-1].extent // tiling.steps[axis]
-            if (
-                merged[-1] in piece.loops
-                and len(merged) == 1
-                and 4 * size > self.machine.cache_bytes[1]
-                and panels >= 4
-            ):
-                panel = (*(var.axis for var in batch), axis)
+            _, second, last = self.machine.cache_bytes
+            if merged[-1] in piece.loops and len(merged) == 1 and 4 * size > second and panels >= 4:
+                # Each panel sweeps the other operand. If that is vast, it does better to pass once by all the panels.
+                is_outweighed = size <= 2 * second and self._rereads(piece)[0][axis] > max(last // 8, size)
+                panel = panel if is_outweighed else (*(var.axis for var in batch), axis)
         return piece._replace(body=tuple(body)), panel
 
     def _split(self, piece: Piece, nest: Piece, tiling: Tiling) -> Piece | None:
