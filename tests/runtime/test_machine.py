@@ -10,7 +10,7 @@ from eqsat.errors import ProgramError, UnsupportedError
 from eqsat.ir.scalar_ops import SCALAR_OPS
 from eqsat.ir.types import F16, F32
 from eqsat_codegen import cpus, host
-from eqsat_codegen.machine import current_machine, forget_machine, named_machine
+from eqsat_codegen.machine import current_machine, forget_machine, named_machine, uncalibrated_machine
 from eqsat_codegen.native import calibration, jit
 from eqsat_codegen.native.entry import load
 from written_kernels import binary_program
@@ -101,7 +101,7 @@ def test_a_profile_sets_what_it_names(profile, encoding):
     profile.write_text(text, encoding, newline="\r\n")
     machine = current_machine()
     assert (machine.vector_rate, machine.op_flops("exp", F32)) == (3e9, 99)
-    assert machine.op_flops("exp", F16) == SCALAR_OPS["exp"].flops
+    assert machine.op_flops("exp", F16) == uncalibrated_machine().op_flops("exp", F16)
 
 
 @pytest.mark.parametrize(
