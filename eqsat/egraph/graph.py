@@ -58,7 +58,10 @@ class Graph:
     rewrites: dict[str, list[Rewrite]] = field(default_factory=dict)  # by rule
 
     def loads_of_copies(self) -> list[int]:
-        """The loads of a transpose or broadcast that could only be stored as a copy, where its source can be read."""
+        """The loads of a transpose or broadcast that could only be stored as a copy, where its source can be read.
+
+        An input's generic that has such an operand counts as one.
+        """
         computed = {node.eclass for node in self.nodes if node.op != "load"}
         copied = {node.eclass for node in self.nodes if node.op == "kernel" and node.children[0] not in computed}
         views = {
@@ -66,7 +69,10 @@ class Graph:
         }
         loads = [(k, node.eclass, node.children[0]) for k, node in enumerate(self.nodes) if node.op == "load"]
         folded = {eclass for _, eclass, source in loads if source not in views and source in self.original}
-        return [k for k, eclass, source in loads if source in views and eclass in folded]
+        needless = {k: source for k, eclass, source in loads if source in views and eclass in folded}
+        sources, has_kernel = set(needless.values()), {node.eclass for node in self.nodes if node.op == "kernel"}
+        generics = (k for k, node in enumerate(self.nodes) if node.op == "generic" and node.eclass in has_kernel)
+        return [*needless, *(k for k in generics if not sources.isdisjoint(self.nodes[k].children))]
 
     def body(self, element: int, inner: Mapping[int, int]) -> tuple[Body, list[int]]:
         """The steps that `inner`, a node for each element class, gives an element, and the tensors that they read."""

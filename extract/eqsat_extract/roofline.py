@@ -39,12 +39,16 @@ class Roofline:
         return self._compute_seconds(node) + moving + launches * self.machine.launch_seconds
 
     def kernel(self, kernel: CostKernel) -> float:
-        machine = self.machine
-        moving = sum(nbytes * self._seconds_per_byte(*key) for key, nbytes in kernel.traffic.items())
+        machine, plan = self.machine, self._plan(kernel)
+        moving = 0.0
+        for (home, size), nbytes in kernel.traffic.items():
+            # A reduction that is cut into blocks cannot take an operand row by row as it is made.
+            waits = home == "streamed" and size > kernel.operation.type.nbytes and plan and plan.splits_a_reduction
+            moving += nbytes * self._seconds_per_byte("intermediate" if waits else home, size)
         # Operands that were made one by one must all be kept until now, which fusing less would avoid.
         waiting = sum(s.home == "intermediate" and s.type.nbytes > machine.cache_bytes[1] // 4 for s in kernel.sources)
         moving *= 1 + max(waiting - _OPERANDS_KEPT, 0)
-        if (plan := self._plan(kernel)) is None:
+        if plan is None:
             return max(sum(map(self._compute_seconds, kernel.nodes)), moving) + machine.launch_seconds
         computing = plan.slots / machine.vector_rate
         seconds = computing + moving - _OVERLAP * min(computing, moving)

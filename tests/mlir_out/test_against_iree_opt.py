@@ -130,6 +130,11 @@ def chains():
     return list(zip(found, fewest_by_any_order([chain.text for chain in found]), strict=True))
 
 
+def test_a_broadcast_folds_into_generics_even_where_a_copy_would_be_cheaper():
+    text = Chain(250).text
+    assert stored_tensors(optimize_text(text, "flow", FIVE)) == text.count("linalg.generic")
+
+
 @pytest.mark.parametrize("options", [FIVE, Options()], ids=["five passes", "default"])
 def test_random_chains(chains, options):
     ours = []

@@ -49,6 +49,10 @@ class Plan(NamedTuple):
     def slots(self) -> float:
         return sum(part.slots for stage in self.stages for part in stage.parts)
 
+    @property
+    def splits_a_reduction(self) -> bool:
+        return any(type(step) is Over for stage in self.stages[:-1] for part in stage.parts for step in part.piece.body)
+
 
 @functools.lru_cache(maxsize=4096)
 def plan_generic(
