@@ -19,6 +19,7 @@ from eqsat.ir.mlir_notes import BindExtent, ExtentValue
 from eqsat.ir.nodes import Callee, Node, Origin, Program, topological
 from eqsat.ir.scalar_ops import ARG_REDUCTIONS, accumulator_dtype, neutral_element
 from eqsat.ir.types import BF16, F32, Shape, Symbol, from_bits, kind
+from eqsat.ir.unfuse import unfuse
 from eqsat_codegen import numpy_text as text
 from eqsat_codegen.numpy_text import ATOM, Text, dtype_code, tuple_code
 
@@ -131,6 +132,15 @@ class _Module:
         return name
 
 
+def _viewed(node: Node) -> Node | None:
+    """The operand whose memory a node's NumPy spelling may share."""
+    if node.op == "generic":
+        return unfuse(node)
+    is_part = node.op == "pointwise" and node.attr in ("real", "imag", "bitcast")
+    is_alone = node.op == "concat" and len(node.args) == 1
+    return node.args[0] if node.op in VIEWS or node.op == "dynamic_slice" or is_part or is_alone else None
+
+
 class _Function:
     def __init__(self, module: _Module, program: Program) -> None:
         self.module, self.program = module, program
@@ -159,8 +169,8 @@ class _Function:
 
     def output(self, node: Node) -> Text:
         value, base = self.full(node), node
-        while base.op in VIEWS:
-            base = base.args[0]
+        while (source := _viewed(base)) is not None:
+            base = source
         is_shared = base.op in ("param", "constant", "result") or value.code.startswith("np.broadcast_to(")
         return Text(f"{value.at(ATOM)}.copy()", node.shape) if is_shared else value
 

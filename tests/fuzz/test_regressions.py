@@ -77,3 +77,27 @@ def test_the_numpy_form_multiplies_a_broadcast_before_it_sums():
     return v3
     """
     check(program, form="numpy")
+
+
+@pytest.mark.parametrize("rules", [["default"], []])
+@pytest.mark.parametrize("part", ["a0[2::3, 1:-1][:, -5]", "a0.real", "a0.imag.T[3]", "a0[::-1, 2]"])
+def test_the_numpy_form_returns_no_view_of_an_argument_that_it_overwrites(part, rules):
+    program = f"""
+    a0 = array('complex64', (17, 17), 'small', 'C', 42)
+    v1 = a0.transpose([1, 0])
+    v1[...] = a0
+    v2 = {part}.copy()
+    return v2
+    """
+    check(program, form="numpy", rules=rules)
+
+
+def test_the_numpy_form_copies_a_part_before_it_is_overwritten():
+    program = """
+    a0 = array('complex64', (4, 5), 'small', 'C', 42)
+    v1 = a0.real.copy()
+    v2 = a0[1:, 2].imag.copy()
+    a0[...] = 0
+    return v1, v2
+    """
+    check(program, form="numpy")
