@@ -10,7 +10,16 @@ from fuzz.arrays import LAYOUTS
 from fuzz.reference import MAX_ELEMENTS, Reference, Unspecified
 
 # What a move raises if its line is ill-typed or has no single answer.
-REJECTIONS = (Unspecified, ProgramError, TypeError, ValueError, IndexError, OverflowError, ZeroDivisionError)
+REJECTIONS = (
+    Unspecified,
+    ProgramError,
+    TypeError,
+    ValueError,
+    IndexError,
+    OverflowError,
+    ZeroDivisionError,
+    MemoryError,
+)
 _SMALL = (1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 9)
 _RAGGED = (12, 15, 16, 17, 24, 31, 32, 33, 47, 63, 64, 65, 70, 100, 129, 131, 257)
 _DTYPES = [dtype.name for dtype in NATIVE_DTYPES if dtype != BF16] + ["float32"] * 8 + ["float64", "int32"] * 2
