@@ -8,11 +8,18 @@ from eqsat.ir import build
 from eqsat.ir.nodes import Program
 from eqsat.ir.types import BOOL, C64, C128, F16, F32, F64, I32, I64
 from eqsat_codegen.machine import current_machine
+from eqsat_codegen.native import sequential
 from eqsat_codegen.native.llvm_text import Module
-from eqsat_codegen.native.sequential import emit_sequential
 from scalar_harness import assert_identical, load_kernel, ordinary_values
 
 MARGIN = 1024
+
+
+@pytest.fixture(autouse=True, params=["whole", "in legs"])
+def walks(request, monkeypatch):
+    if request.param == "in legs":
+        monkeypatch.setattr(sequential, "_LONGEST_WALK", 8)
+        monkeypatch.setattr(sequential, "_LEG", 7)
 
 
 def params(*arrays):
@@ -20,9 +27,9 @@ def params(*arrays):
 
 
 def check(node, *args):
-    """Run the tasks one by one and backwards, with a margin around each result that must stay as it is."""
+    """Run the tasks one by one, backwards if they may be, with a margin around each result that must stay as it is."""
     module = Module(current_machine())
-    tasks = emit_sequential(module, "kernel", node)
+    tasks, in_order = sequential.emit_sequential(module, "kernel", node)
     kernel = load_kernel(module, "kernel")
     wanted = evaluate_node(node, *args)
     wanted = wanted if node.op == "fold" else [wanted]
@@ -31,7 +38,7 @@ def check(node, *args):
     if node.op == "scatter":
         results[0][...] = args[0]
         args = (np.zeros_like(args[0]), *args[1:])
-    for task in reversed(range(tasks)):
+    for task in range(tasks) if in_order else reversed(range(tasks)):
         kernel([*args, *results], task, task + 1)
     for block, got, want in zip(blocks, results, wanted):
         assert_identical(got, want)

@@ -22,7 +22,8 @@ def generate(program: Program, machine: Machine) -> NativeProgram:
     for number, group in enumerate(groups):
         stage = group.members[0].stage
         if stage.sequential:
-            symbol, text, tasks = sequential_kernel(stage.sequential, machine)
+            symbol, text, (tasks, in_order) = sequential_kernel(stage.sequential, machine)
+            group.parallel &= not in_order
             buffers, scratch = [(buffer, 0) for buffer in stage.buffers], 0
         else:
             task, buffers, scratch = describe(group)

@@ -13,7 +13,7 @@ from eqsat_codegen.native.launches import KERNEL_PARAMS
 from eqsat_codegen.native.llvm_text import Function, Module, Operand, i64
 from eqsat_codegen.native.loops import Setting, emit_nest
 from eqsat_codegen.native.prefetch import Prefetcher
-from eqsat_codegen.native.sequential import emit_sequential
+from eqsat_codegen.native.sequential import Tasks, emit_sequential
 from eqsat_codegen.schedule.lookahead import Pace, Slab, lookahead
 from eqsat_codegen.schedule.pieces import Piece
 from eqsat_codegen.schedule.sharing import nests_of_task
@@ -29,8 +29,8 @@ def _named(module: Module) -> tuple[str, str]:
     return symbol, text.replace(f"@{_UNNAMED}(", f"@{symbol}(")
 
 
-def sequential_kernel(node: Node, machine: Machine) -> tuple[str, str, int]:
-    """The symbol, the module's text and the number of tasks."""
+def sequential_kernel(node: Node, machine: Machine) -> tuple[str, str, Tasks]:
+    """The symbol, the module's text and the tasks."""
     module = Module(machine)
     tasks = emit_sequential(module, _UNNAMED, node)
     return *_named(module), tasks

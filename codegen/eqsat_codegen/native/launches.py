@@ -1,7 +1,8 @@
 """What the kernel generator hands to the runtime: kernels, and the order and the memory to run them in.
 
 A kernel is `void kernel(ptr pointers, i64 first_task, i64 end_task, ptr scratch)`. It runs the tasks from `first_task`
-up to `end_task`, at least one. Any thread may run any of them, and the result does not depend on which does.
+up to `end_task`, at least one. In a parallel launch, any thread may run any of them, and the result does not depend on
+which does. In any other they run in order.
 """
 
 from dataclasses import dataclass, field

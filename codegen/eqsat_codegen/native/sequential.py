@@ -3,6 +3,7 @@
 The steps of one result cannot share a vector, so the lanes are neighbouring results that step together.
 """
 
+import contextlib
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -22,10 +23,18 @@ from eqsat_codegen.native.shuffles import joined, shuffle
 _MOST_LANES = 64
 _CHAINS = 4  # independent registers, which hide the latency of a step
 _STRIP_BYTES = 4096  # a stretch of memory that is long enough for the prefetcher
+# An interrupt is seen between tasks, so a longer walk is cut into legs. That is seldom, because it costs the threads.
+_LONGEST_WALK = 1 << 26  # elements
+_LEG = 1 << 20
 
 
-def emit_sequential(module: Module, name: str, node: Node) -> int:
-    """Add the node's kernel to the module, and return its number of tasks.
+class Tasks(NamedTuple):
+    total: int
+    in_order: bool  # whether each may go on from the one before
+
+
+def emit_sequential(module: Module, name: str, node: Node) -> Tasks:
+    """Add the node's kernel to the module.
 
     The kernel's pointers are the node's dense operands and then its results. A scatter's result already holds the base.
     """
@@ -114,12 +123,46 @@ def _block_start(fn: Function, block: Operand, width: int, extent: int) -> Opera
     return fn.call("i64", "llvm.umin.i64", fn.binary("mul", block, i64(width)), i64(extent - width))
 
 
-def _each_block(fn: Function, kept: Sequence[_Axis], width: int, body: Callable[[Operand, Operand], None]) -> int:
-    """Make a task of each `width` results. `body` gets the first one's position in the operand and among the kept."""
+class _Leg(NamedTuple):
+    """The steps along the outermost axis that one task takes."""
+
+    first: Operand
+    steps: Operand
+
+
+def _at_first(fn: Function, leg: _Leg | None) -> contextlib.AbstractContextManager[None]:
+    return fn.when(fn.let("i1", f"icmp eq {leg.first}, 0")) if leg else contextlib.nullcontext()
+
+
+def _leg(fn: Function, number: Operand, length: int, steps: int) -> _Leg:
+    first = fn.binary("mul", number, i64(length))
+    return _Leg(first, fn.call("i64", "llvm.umin.i64", fn.binary("sub", i64(steps), first), i64(length)))
+
+
+def _each_block(
+    fn: Function,
+    kept: Sequence[_Axis],
+    width: int,
+    stepped: Sequence[_Axis],
+    body: Callable[[Operand, Operand, _Leg | None], None],
+) -> Tasks:
+    """Make a task of each `width` results, or of each leg of their walk.
+
+    `body` gets the first result's position in the operand and among the kept, and the leg if there are several.
+    """
     *outer, last = kept
-    blocks = -(-last.extent // width)
+    blocks, elements = -(-last.extent // width), width * math.prod(axis.extent for axis in stepped)
+    steps = length = 1
+    if stepped and elements > _LONGEST_WALK:
+        steps = stepped[0].extent
+        length = max(steps * _LEG // elements, 1)
+    legs = -(-steps // length)
 
     def task(number: Operand, _: list[Operand]) -> None:
+        leg = None
+        if legs > 1:
+            leg = _leg(fn, fn.binary("urem", number, i64(legs)), length, steps)
+            number = fn.binary("udiv", number, i64(legs))
         start = _block_start(fn, fn.binary("urem", number, i64(blocks)), width, last.extent)
         row = fn.binary("udiv", number, i64(blocks))
         among_kept = fn.binary("add", fn.binary("mul", row, i64(last.extent)), start)
@@ -127,10 +170,10 @@ def _each_block(fn: Function, kept: Sequence[_Axis], width: int, body: Callable[
         for extent, stride in reversed(outer):
             position = fn.binary("add", position, fn.binary("mul", fn.binary("urem", row, i64(extent)), i64(stride)))
             row = fn.binary("udiv", row, i64(extent))
-        body(position, among_kept)
+        body(position, among_kept, leg)
 
     fn.loop(fn.params[1], fn.params[2], 1, task)
-    return blocks * math.prod(axis.extent for axis in outer)
+    return Tasks(legs * blocks * math.prod(axis.extent for axis in outer), in_order=legs > 1)
 
 
 def _walk(
@@ -139,6 +182,7 @@ def _walk(
     axes: Sequence[_Axis],
     state: list[Value],
     step: Callable[[Operand, list[Value]], list[Value]],
+    leg: _Leg | None = None,
 ) -> list[Value]:
     """Carry values in registers through the positions that the axes span."""
     if not axes:
@@ -153,11 +197,17 @@ def _walk(
     def body(position: Operand, carried: list[Operand]) -> list[Operand]:
         return [part for value in _walk(fn, position, axes[1:], values(carried), step) for part in value.parts]
 
-    stop = fn.binary("add", start, i64(axes[0].extent * axes[0].stride))
-    return values(fn.loop(start, stop, axes[0].stride, body, [part for value in state for part in value.parts]))
+    extent, stride = axes[0]
+    start = _resumed(fn, start, stride, leg)
+    stop = fn.binary("add", start, fn.binary("mul", leg.steps, i64(stride)) if leg else i64(extent * stride))
+    return values(fn.loop(start, stop, stride, body, [part for value in state for part in value.parts]))
 
 
-def _scan(fn: Function, node: Node, arrays: list[_Array]) -> int:
+def _resumed(fn: Function, start: Operand, stride: int, leg: _Leg | None) -> Operand:
+    return fn.binary("add", start, fn.binary("mul", leg.first, i64(stride))) if leg else start
+
+
+def _scan(fn: Function, node: Node, arrays: list[_Array]) -> Tasks:
     (op, axis), (source, result) = node.attr, arrays
     kept, stepped = _split(node.shape, [axis])
     steps, stride = stepped[0] if stepped else _Axis(1, 1)
@@ -169,16 +219,20 @@ def _scan(fn: Function, node: Node, arrays: list[_Array]) -> int:
         result.store(total, position, across.stride)
         return [total]
 
-    def first_step(position: Operand) -> list[Value]:
+    def first_step(position: Operand) -> Value:
         first = source.load(position, lanes, across.stride)
         result.store(first, position, across.stride)
-        return [first]
+        return first
 
-    def in_registers(start: Operand, _: Operand) -> None:
-        _walk(fn, fn.binary("add", start, i64(stride)), later, first_step(start), step)
+    def in_registers(start: Operand, _: Operand, leg: _Leg | None) -> None:
+        with _at_first(fn, leg):
+            total = first_step(start)
+        if leg:
+            total = result.load(_resumed(fn, start, stride, leg), lanes, across.stride)
+        _walk(fn, fn.binary("add", start, i64(stride)), later, [total], step, leg)
 
     if across.stride > 1 or across.extent <= 2 * lanes:
-        return _each_block(fn, kept, lanes, in_registers)
+        return _each_block(fn, kept, lanes, later, in_registers)
 
     # Long rows are read along memory, a strip at a time, and each takes its totals from the row before.
     strips = -(-across.extent * node.dtype.itemsize // _STRIP_BYTES)
@@ -194,14 +248,15 @@ def _scan(fn: Function, node: Node, arrays: list[_Array]) -> int:
     def later_step(position: Operand) -> None:
         step(position, [result.load(fn.binary("sub", position, i64(stride)), lanes)])
 
-    def in_strips(start: Operand, _: Operand) -> None:
-        along_strip(start, first_step)
-        _walk(fn, fn.binary("add", start, i64(stride)), later, [], lambda row, _: along_strip(row, later_step))
+    def in_strips(start: Operand, _: Operand, leg: _Leg | None) -> None:
+        with _at_first(fn, leg):
+            along_strip(start, first_step)
+        _walk(fn, fn.binary("add", start, i64(stride)), later, [], lambda row, _: along_strip(row, later_step), leg)
 
-    return _each_block(fn, kept, width, in_strips)
+    return _each_block(fn, kept, width, later, in_strips)
 
 
-def _fold(fn: Function, node: Node, arrays: list[_Array]) -> int:
+def _fold(fn: Function, node: Node, arrays: list[_Array]) -> Tasks:
     types, (body,), axes = node.attr
     count = len(types)
     inputs, initial, results = arrays[: -2 * count], arrays[-2 * count : -count], arrays[-count:]
@@ -211,21 +266,28 @@ def _fold(fn: Function, node: Node, arrays: list[_Array]) -> int:
     def step(position: Operand, state: list[Value]) -> list[Value]:
         return _evaluate(fn, body, state + [x.load(position, lanes, kept[-1].stride) for x in inputs])
 
-    def block(start: Operand, place: Operand) -> None:
-        shapes = [x.shape for x in node.args[-count:]]
-        state = [x.load(place, lanes) if shape else x.load(i64(0), lanes, 0) for x, shape in zip(initial, shapes)]
-        for result, value in zip(results, _walk(fn, start, stepped, state, step), strict=True):
+    def keep(state: list[Value], place: Operand) -> None:
+        for result, value in zip(results, state, strict=True):
             result.store(value, place)
 
-    return _each_block(fn, kept, lanes, block)
+    def block(start: Operand, place: Operand, leg: _Leg | None) -> None:
+        shapes = [x.shape for x in node.args[-count:]]
+        state = [x.load(place, lanes) if shape else x.load(i64(0), lanes, 0) for x, shape in zip(initial, shapes)]
+        if leg:
+            with _at_first(fn, leg):
+                keep(state, place)
+            state = [result.load(place, lanes) for result in results]
+        keep(_walk(fn, start, stepped, state, step, leg), place)
+
+    return _each_block(fn, kept, lanes, stepped, block)
 
 
-def _scatter(fn: Function, node: Node, arrays: list[_Array]) -> int:
-    """One task, because any two runs may overlap."""
+def _scatter(fn: Function, node: Node, arrays: list[_Array]) -> Tasks:
+    """The tasks run in order, because any two runs may overlap."""
     _, positions, values, result = arrays
     count, run = node.args[1].type.size, math.prod(node.args[2].shape[node.args[1].rank :])
     if not count or not 0 < run <= node.type.size:
-        return 1
+        return Tasks(1, in_order=True)
     widest = _lane_count(fn, _Axis(run, 1), [result])
 
     def one_run(number: Operand, _: list[Operand]) -> None:
@@ -246,5 +308,10 @@ def _scatter(fn: Function, node: Node, arrays: list[_Array]) -> int:
                 write(i64(done), lanes)
                 done += lanes
 
-    fn.loop(i64(0), i64(count), 1, one_run)
-    return 1
+    def task(number: Operand, _: list[Operand]) -> None:
+        leg = _leg(fn, number, length, count)
+        fn.loop(leg.first, fn.binary("add", leg.first, leg.steps), 1, one_run)
+
+    length = max(_LEG // run, 1)
+    fn.loop(fn.params[1], fn.params[2], 1, task)
+    return Tasks(-(-count // length), in_order=True)
