@@ -102,7 +102,9 @@ CONTRACTIONS = [
     lambda x, y: (np.cross(x[..., :3], y[..., :3]), np.linalg.cross(x[..., :3], y[..., -3:])),
     lambda x, y: (np.einsum("...", x), np.einsum("...,...", x, y), np.einsum(x, [...], y, [...], [...])),
     lambda x, y: (np.einsum("...i,...i", x, y), np.einsum("i...->...", x), np.einsum("...i,...j->j...i", x, y)),
-    lambda x, y: (np.einsum("ij,kj,kl", x, y, x), np.einsum("ij,ij,ij->j", x, y, x), np.einsum("ji", x)),
+    lambda x, y: np.einsum("ij,kj,kl", *(np.where(np.isinf(z), np.zeros_like(z), z) for z in (x, y, x))),
+    lambda x, y: (np.einsum("ij,ij,ij->j", x, y, x), np.einsum("ji", x)),
+    lambda x, y: (np.linalg.multi_dot([x[0], y.T, x, y.T]), np.linalg.multi_dot([x[0], y.T, y, x[1]])),
     lambda x, y: (np.einsum("ii", x[:2, :2]), np.einsum("ii->i", x[:2, :2]), np.einsum("ij,ij->", x[:1], y)),
     lambda x, y: np.einsum("bij,bik->kbj", x, y, optimize=True),
 ]

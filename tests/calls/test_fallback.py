@@ -55,6 +55,30 @@ def test_a_branch_on_data_writes_once():
     assert_same(ours, theirs)
 
 
+@pytest.mark.parametrize("view", [lambda a: np.asarray(a), lambda a: np.flip(a), lambda a: np.split(a, 2)[0]])
+@pytest.mark.parametrize("target", [0, 1])
+def test_a_plain_array_and_its_traced_view_stay_alike(view, target):
+    def f(x):
+        plain = np.sqrt(4.0) + [1, 2]
+        both = plain, view(plain)
+        both[target][0] = 7
+        return x.sum() + both[1 - target]
+
+    results, message = three_calls(f, X)
+    assert_same(results[-1], f(X))
+    assert "np.array" in message
+
+
+def test_a_plain_array_may_change_between_reads():
+    def f(x):
+        plain = np.zeros(2)[1][None]
+        before, kept = x + plain, np.array(plain)
+        plain[0] = 5
+        return before * plain + kept
+
+    assert_same(strict(f)(X), f(X))
+
+
 def test_each_side_effect_happens_once(capsys):
     log, seen, counter, total = [], {}, Counter(), 0
 

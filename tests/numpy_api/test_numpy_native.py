@@ -1,5 +1,6 @@
 """A seeded sample of the differential tests, through the whole compiler."""
 
+import itertools
 import random
 import warnings
 
@@ -42,6 +43,31 @@ def test_an_outer_einsum_gives_numpys_positive_zero():
     x, y = np.array([0.0, -1.0]), np.array([-2.0, 0.0])
     got = eqsat.optimize(lambda x, y: np.einsum("i,j->ij", x, y), strict=True)(x, y)
     assert got.tobytes() == np.einsum("i,j->ij", x, y).tobytes()
+
+
+@pytest.mark.parametrize("subscripts", ["ij,jk,kl", "ij,jk,kl->", "ij,kl,kl->i"])
+def test_an_einsum_of_three_gives_nan_where_numpys_infinities_cancel(subscripts):
+    def product(a, b, c):
+        return np.einsum(subscripts, a, b, c)
+
+    a, b, c = np.array([[np.inf, 1.0]]), np.array([[2.0, -1.0], [1.0, 1.0]]), np.ones((2, 2))
+    for args in ((a, b, c), (c, b.T, a.T)):
+        with warnings.catch_warnings(action="ignore"):
+            np.testing.assert_array_equal(eqsat.optimize(product)(*args), product(*args))
+    assert np.isnan(product(a, b, c)).all()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_multi_dot_multiplies_in_numpys_order(seed):
+    """Signs and infinities tell the orders apart."""
+    rng = np.random.default_rng(seed)
+    extents = rng.integers(1, 4, 4 + seed % 3)
+    fast = eqsat.optimize(lambda *chain: np.linalg.multi_dot(chain), strict=True)
+    for _ in range(40):
+        chain = [rng.choice([2.0, 2.0, 3.0, -1.0], shape) for shape in itertools.pairwise(extents)]
+        chain[rng.integers(len(chain))][0, 0] = np.inf
+        with np.errstate(invalid="ignore"):
+            np.testing.assert_array_equal(fast(*chain), np.linalg.multi_dot(chain))
 
 
 def test_a_copy_of_a_broadcast_is_not_taken_for_row_major():

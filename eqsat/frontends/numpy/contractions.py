@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from eqsat.frontends.numpy import masked
+from eqsat.frontends.numpy.checks import AssumptionError
 from eqsat.frontends.numpy.conversion import (
     axes_from,
     common_shape,
@@ -20,6 +21,7 @@ from eqsat.frontends.numpy.conversion import (
     transposed,
 )
 from eqsat.frontends.numpy.dispatch import deliver_whole, implements
+from eqsat.frontends.numpy.recording import current
 from eqsat.frontends.numpy.refusals import Declined, invalid
 from eqsat.frontends.numpy.traced import Array, Traced
 from eqsat.frontends.numpy.views import at_least, diagonal_view, moveaxis
@@ -114,12 +116,32 @@ implements(np.vecmat)(lambda x1, x2: _core("...i,...ij", _conjugate(x1), lift(x2
 def multi_dot(arrays: Any) -> Any:
     if len(arrays) == 2:
         return dot(*arrays)
-    letters = string.ascii_letters
-    if not 2 < len(arrays) < len(letters):
-        raise Declined(f"{len(arrays)} operands")
-    terms = [letters[k : k + 2] for k in range(len(arrays))]
-    terms[0], terms[-1] = terms[0][-np.ndim(arrays[0]) :], terms[-1][: np.ndim(arrays[-1])]
-    return einsum(",".join(terms), *arrays)
+    if len(arrays) < 2:
+        raise invalid("multi_dot needs at least two arrays")
+    first, *middle, last = map(lift, arrays)
+    chain = [first[None] if first.ndim == 1 else first, *middle, last[:, None] if last.ndim == 1 else last]
+    if any(x.ndim != 2 for x in chain):
+        raise np.linalg.LinAlgError(f"multi_dot needs matrices, not {' and '.join(str(x.shape) for x in chain)}")
+    cuts = _cheapest_cuts([x.shape[0] for x in chain] + [chain[-1].shape[1]])
+
+    def product(start: int, stop: int) -> Any:
+        if stop - start == 1:
+            return chain[start]
+        return dot(product(start, cuts[start, stop]), product(cuts[start, stop], stop))
+
+    return product(0, len(chain))[0 if first.ndim == 1 else slice(None), 0 if last.ndim == 1 else slice(None)]
+
+
+def _cheapest_cuts(extents: list[int]) -> dict[tuple[int, int], int]:
+    """Where NumPy cuts each stretch of a chain of matrices in two: the first place with the fewest multiplications."""
+    costs, cuts = {(k, k + 1): 0 for k in range(len(extents))}, {}
+    for length in range(2, len(extents)):
+        for start, stop in enumerate(range(length, len(extents))):
+            costs[start, stop], cuts[start, stop] = min(
+                (costs[start, cut] + costs[cut, stop] + extents[start] * extents[cut] * extents[stop], cut)
+                for cut in range(start + 1, stop)
+            )
+    return cuts
 
 
 @implements(np.linalg.matrix_power, views=True)
@@ -241,11 +263,18 @@ def einsum(*operands: Any, optimize: Any = False, dtype: Any = None) -> Any:
         return math.prod(extents[k] for k in labels & needed(pair)), math.prod(extents[k] for k in labels)
 
     # The source names no order of evaluation, so take the pair with the smallest result each time.
+    sums_early = False
     while len(terms) > 1:
         pair = min(((j, k) for k in range(len(terms)) for j in range(k)), key=work)
+        left, right = (set(terms[k][1]) for k in pair)
+        sums_early |= not (left | right if len(terms) > 2 else left ^ right) <= needed(pair)
         terms[pair[0]] = _paired(terms[pair[0]], terms[pair[1]], needed(pair), extents)
         del terms[pair[1]]
     node, labels = _summed(terms[0], set(output))
+    if sums_early and len(arrays) > 2 and kind(node.dtype) in "fc" and not optimize:
+        # NumPy multiplies all the factors before it sums. It gets NaN from inf * 2 - inf * 1, and this gets inf * 1.
+        assumption = "compiled code assumes that an einsum of three or more operands gives no infinity"
+        current().check(np.isinf(Traced(node)).node, AssumptionError, assumption)  # type: ignore[attr-defined]
     if node.op == "pointwise" and kind(node.dtype) in "fc" and not optimize:
         node = build.pointwise("add", node, build.splat(0, node.dtype))  # NumPy adds each product to 0, which ends -0.0
     value = result(transposed(node, [labels.index(label) for label in output]))

@@ -69,7 +69,8 @@ def lift(x: Array, dtype: DType | None = None) -> Any:
         return Traced(node, Flavour.SCALAR)
     traced = Traced(node)
     traced.buffer.known_layout = array.flags.c_contiguous
-    traced.writeable = not isinstance(x, np.ndarray)  # a write would not reach the real array
+    if isinstance(x, np.ndarray):
+        traced.buffer.plain, traced.writeable = x, x.flags.writeable
     return traced
 
 
@@ -78,7 +79,7 @@ def adopt(value: Any) -> Any:
     if type(value) is not np.ndarray:
         return map_leaves(adopt, value) if isinstance(value, list | tuple) else value
     traced = lift(value)
-    traced.writeable = value.flags.writeable
+    traced.buffer.plain = None
     return traced
 
 

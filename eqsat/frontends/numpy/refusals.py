@@ -47,6 +47,11 @@ class Declined(Exception):
     """A function is not compiled for these arguments. If it is pure, it is then called as it is."""
 
 
+def plain_array_written(origin: Origin | None = None) -> Untraceable:
+    """A plain array comes from a method of a constant scalar, as in `np.float64(2)[None]`. Its reads are not seen."""
+    return Untraceable("an array that is not traced is written to", "make it with np.array", origin=origin)
+
+
 def invalid(cause: str) -> ProgramError:
     """The error for what NumPy refuses with a ValueError."""
     return ProgramError(f"{user_line()}: {cause}")

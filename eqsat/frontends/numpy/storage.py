@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from eqsat.frontends.numpy.recording import current
-from eqsat.frontends.numpy.refusals import Untraceable, invalid
+from eqsat.frontends.numpy.refusals import Untraceable, invalid, plain_array_written
 from eqsat.ir import build, maps
 from eqsat.ir.access import VIEWS, view_map
 from eqsat.ir.maps import IndexMap
@@ -34,12 +34,13 @@ class Buffer:
     may be a view or a copy. It gets a twin buffer, and a write to either twin makes the other unreadable.
     """
 
-    __slots__ = ("__weakref__", "argument", "known_layout", "node", "twins")
+    __slots__ = ("__weakref__", "argument", "known_layout", "node", "plain", "twins")
 
     def __init__(self, node: Node) -> None:
         self.node: Node | None = node
         self.argument: int | None = None  # the number of the parameter
         self.known_layout = True
+        self.plain: np.ndarray | None = None  # the array that this one mirrors, which is not traced
         self.twins: weakref.WeakSet[Buffer] | None = None
 
     def pair_with(self, other: Buffer) -> None:
@@ -165,6 +166,8 @@ class Stored:
         """Store a value of the array's own type."""
         if not self.writeable:
             raise invalid("assignment destination is read-only")
+        if self.buffer.plain is not None:
+            raise plain_array_written()
         if 0 in self.shape:
             return
         view = self.node if self._depth else self._node
