@@ -101,3 +101,14 @@ def test_the_numpy_form_copies_a_part_before_it_is_overwritten():
     return v1, v2
     """
     check(program, form="numpy")
+
+
+def test_equal_nests_with_different_buffers_do_not_share_code():
+    program = """
+    a0 = array('int32', (129, 17, 3), 'small', 'rotated', 62)
+    a1 = array('int32', (3, 1), 'small', 'C', 81)
+    v2 = a0 @ a1  # sum
+    v3 = (v2 / np.flip(v2, 2)).copy()
+    return v3
+    """
+    check(program, rules=[], caches=(8192, 32768, 524288), vector_bytes=32)

@@ -50,6 +50,7 @@ class _Variant(NamedTuple):
     """All that a nest's code depends on."""
 
     nest: Piece
+    buffers: int  # a nest that was made of two may no longer use them all
     fixed: int | None
     in_place: bool
     paces: tuple[Pace, ...]
@@ -99,7 +100,7 @@ class _KernelWriter:
         busiest, slabs = lookahead(calls, nests, tile, machine)
         for number, (call, nest, fixed) in enumerate(placed):
             ahead = slabs if number == busiest else []
-            variant = _Variant(nest, fixed, call.in_place, tuple(slab.pace for slab in ahead))
+            variant = _Variant(nest, len(call.buffers), fixed, call.in_place, tuple(slab.pace for slab in ahead))
             pointers = [self._slab(slab, calls[slab.call], starts) for slab in ahead]
             with contextlib.ExitStack() as guards:
                 self._call(call, variant, starts, tile, pointers, guards)
@@ -146,7 +147,7 @@ class _KernelWriter:
         return self.fn.let("ptr", f"getelementptr i8, {self.fn.params[3]}, {self._plus(skipped, buffer.offset)}")
 
     def _define(self, variant: _Variant, groups: list[list[Operand]]) -> None:
-        module, (nest, fixed, in_place, paces) = self.fn.module, variant
+        module, (nest, _, fixed, in_place, paces) = self.fn.module, variant
         fn = Function(module, self.nests[variant], [operand.type for group in groups for operand in group])
         params = iter(fn.params)
         pointers, outside, bounds, slabs = ([next(params) for _ in group] for group in groups)
