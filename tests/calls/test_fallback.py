@@ -55,28 +55,41 @@ def test_a_branch_on_data_writes_once():
     assert_same(ours, theirs)
 
 
-@pytest.mark.parametrize("view", [lambda a: np.asarray(a), lambda a: np.flip(a), lambda a: np.split(a, 2)[0]])
-@pytest.mark.parametrize("target", [0, 1])
-def test_a_plain_array_and_its_traced_view_stay_alike(view, target):
+VIEWS = [lambda a: np.asarray(a), lambda a: np.flip(a), lambda a: np.split(a, 2)[0]]
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_a_write_through_a_view_of_a_plain_array(view):
     def f(x):
         plain = np.sqrt(4.0) + [1, 2]
-        both = plain, view(plain)
-        both[target][0] = 7
-        return x.sum() + both[1 - target]
+        view(plain)[0] = x[0]
+        return x.sum() + plain
 
     results, message = three_calls(f, X)
     assert_same(results[-1], f(X))
     assert "np.array" in message
 
 
-def test_a_plain_array_may_change_between_reads():
+@pytest.mark.parametrize("view", VIEWS)
+def test_a_view_follows_a_plain_array(view):
     def f(x):
-        plain = np.zeros(2)[1][None]
-        before, kept = x + plain, np.array(plain)
+        plain = np.sqrt(4.0) + [1, 2]
+        seen, kept = view(plain), np.array(plain)
         plain[0] = 5
-        return before * plain + kept
+        during = x[1] * seen
+        plain[0] = 3
+        return during, x[1] * seen, kept
 
     assert_same(strict(f)(X), f(X))
+
+
+def test_a_scalar_type_gives_an_array_of_its_own_dtype_back():
+    def f(x):
+        np.float64(x)[0] = 7
+        np.float32(x)[1] = 8
+        return x + 1
+
+    assert_same(strict(f)(X.copy()), f(X.copy()))
 
 
 def test_each_side_effect_happens_once(capsys):

@@ -70,7 +70,7 @@ def lift(x: Array, dtype: DType | None = None) -> Any:
     traced = Traced(node)
     traced.buffer.known_layout = array.flags.c_contiguous
     if isinstance(x, np.ndarray):
-        traced.buffer.plain, traced.writeable = x, x.flags.writeable
+        traced.buffer.plain, traced.writeable = (x, node), x.flags.writeable
     return traced
 
 

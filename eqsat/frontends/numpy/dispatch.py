@@ -11,7 +11,6 @@ from eqsat.errors import ProgramError
 from eqsat.frontends.numpy import opaque
 from eqsat.frontends.numpy.conversion import adopt, convert, leaves, map_leaves, stretch
 from eqsat.frontends.numpy.masked import Masked
-from eqsat.frontends.numpy.recording import current
 from eqsat.frontends.numpy.refusals import Declined, Untraceable, invalid, plain_array_written, user_line
 from eqsat.frontends.numpy.storage import Flavour
 from eqsat.frontends.numpy.traced import COMPILED, METHODS, Array, Function, Traced, name_of
@@ -68,10 +67,6 @@ def make_entry(
             if isinstance(out, Traced) and out.dtype != value.dtype:
                 raise Untraceable(f"{name_of(function)} is not compiled with an `out` of another dtype")
             return deliver_whole(value, out)
-        if views and np.ndarray in map(type, arrays):
-            for x in leaves(value):
-                if type(x) is Traced and x.buffer.plain is not None:
-                    current().viewed_plain.append((x.buffer.plain, x.buffer.plain.tobytes(), user_line()))
         if views or (takes_out and any(value is x for x in arrays)):
             return value
         ordered = all(type(x) is not Traced or x.is_ordered for x in arrays)

@@ -13,7 +13,7 @@ from eqsat.frontends.numpy.checks import AssumptionError, Check
 from eqsat.frontends.numpy.refusals import Untraceable, user_line
 from eqsat.interpreter import evaluate_node
 from eqsat.ir import build
-from eqsat.ir.nodes import Node, Origin, topological
+from eqsat.ir.nodes import Node, topological
 from eqsat.ir.types import I64
 from eqsat.limits import Limits
 
@@ -38,8 +38,6 @@ class Recording:
         self.probes: dict[Any, Any] = {}  # what each opaque call was seen to return
         # Scalars that are NumPy's for some data and Python's for other, and whether the two are of one kind.
         self.either_type: dict[Node, bool] = {}
-        # Plain arrays that have a traced view, which would miss a change, with their bytes and the view's line.
-        self.viewed_plain: list[tuple[np.ndarray, bytes, Origin]] = []
         self._inputs: dict[Node, frozenset[int]] = {}
         self._values: dict[Node, Any] = {}
         self._large: collections.deque[Node] = collections.deque()

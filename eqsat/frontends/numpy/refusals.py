@@ -47,9 +47,9 @@ class Declined(Exception):
     """A function is not compiled for these arguments. If it is pure, it is then called as it is."""
 
 
-def plain_array_written(origin: Origin | None = None) -> Untraceable:
+def plain_array_written() -> Untraceable:
     """A plain array comes from a method of a constant scalar, as in `np.float64(2)[None]`. Its reads are not seen."""
-    return Untraceable("an array that is not traced is written to", "make it with np.array", origin=origin)
+    return Untraceable("an array that is not traced is written to", "make it with np.array")
 
 
 def invalid(cause: str) -> ProgramError:

@@ -70,6 +70,8 @@ class ClassStandIn(StandIn, type):
 def _scalar(cls: type, *args: Any) -> Any:
     if not any(isinstance(x, Traced | np.ndarray | list | tuple) for x in args) or len(args) > 1:
         return cls(*args)
+    if isinstance(args[0], Traced | np.ndarray) and args[0].ndim:
+        return COMPILED[np.asarray](args[0], cls)  # the array itself, if it has this dtype
     return result(convert(args[0], native(cls)))
 
 

@@ -40,12 +40,21 @@ class Buffer:
         self.node: Node | None = node
         self.argument: int | None = None  # the number of the parameter
         self.known_layout = True
-        self.plain: np.ndarray | None = None  # the array that this one mirrors, which is not traced
+        self.plain: tuple[np.ndarray, Node] | None = None  # an untraced array that it mirrors, and its last value
         self.twins: weakref.WeakSet[Buffer] | None = None
 
     def pair_with(self, other: Buffer) -> None:
         self.twins = other.twins = self.twins or weakref.WeakSet([self])
         self.twins.add(other)
+        other.plain = self.plain
+
+    def follow(self, array: np.ndarray, last: Node) -> None:
+        """Catch up with a plain array, whose changes the trace does not see."""
+        now = build.constant(array.astype(last.dtype, copy=False))
+        if (now.op, now.attr, now.type) != (last.op, last.attr, last.type):
+            if self.twins or now.type != last.type:
+                raise plain_array_written()
+            self.node, self.plain = now, (array, now)
 
 
 @dataclass(frozen=True)
@@ -79,6 +88,8 @@ class Stored:
     @property
     def node(self) -> Node:
         """The array's value now."""
+        if self.buffer.plain:
+            self.buffer.follow(*self.buffer.plain)
         latest = self.buffer.node
         if latest is not self._source:
             if latest is None:
@@ -166,7 +177,7 @@ class Stored:
         """Store a value of the array's own type."""
         if not self.writeable:
             raise invalid("assignment destination is read-only")
-        if self.buffer.plain is not None:
+        if self.buffer.plain:
             raise plain_array_written()
         if 0 in self.shape:
             return

@@ -10,7 +10,7 @@ import numpy as np
 from eqsat.frontends.numpy import checks, python_builtins
 from eqsat.frontends.numpy.conversion import lift, native
 from eqsat.frontends.numpy.recording import CURRENT, DATA, Recording
-from eqsat.frontends.numpy.refusals import Untraceable, plain_array_written
+from eqsat.frontends.numpy.refusals import Untraceable
 from eqsat.frontends.numpy.storage import Flavour, Placement
 from eqsat.frontends.numpy.traced import Traced
 from eqsat.ir import build
@@ -58,9 +58,6 @@ class Trace(Recording):
         return traced
 
     def finish(self, results: Sequence[Any]) -> Program:
-        for array, contents, origin in self.viewed_plain:
-            if array.tobytes() != contents:
-                raise plain_array_written(origin)
         with self:
             values = tuple(lift(result).node for result in results)
             writes = tuple((k, x.node) for k, (param, x) in enumerate(self._params) if x.node is not param)
