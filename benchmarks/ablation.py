@@ -14,7 +14,7 @@ from answers import check
 from contenders import optimized
 from programs import WORKLOADS, make_inputs
 from selection import add_only
-from tables import duration, mean_ratio, print_header, print_names, print_row
+from tables import duration, mean_ratio, print_header, print_names, print_row, print_sources
 from turns import ROUNDS, empty_caches
 
 from eqsat_extract.timing import time_calls
@@ -82,8 +82,7 @@ def main():
     margin = f"by more than {NOISE - 1:.0%}"
     print_names(f"The search beats both {margin}", {name: x for name, x in gains.items() if x > NOISE})
     print_names(f"The search loses {margin}", {name: 1 / x for name, x in gains.items() if 1 / x > NOISE})
-    for title, source in losing.items():
-        print(f"\n{title}:\n```python\n{source}```")
+    print_sources(losing)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,9 @@ import statistics
 import sys
 from typing import NamedTuple
 
-from programs import CORE, WORKLOADS, make_inputs
+from programs import WORKLOADS, make_inputs
+from selection import add_only
+from tables import print_table
 
 import eqsat
 
@@ -46,12 +48,6 @@ def study(name, models, arguments):
         {model: [candidate.predict(model) for candidate in candidates] for model in models},
         {model: seconds[choice.digest] / min(seconds.values()) for model, choice in choices.items()},
     )
-
-
-def print_table(header, rows):
-    for row in (header, ["---"] * len(header), *rows):
-        print("| " + " | ".join(map(str, row)) + " |")
-    print()
 
 
 def print_programs(results, models):
@@ -110,7 +106,7 @@ def print_details(results):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", help="names or groups of programs, with commas (default: the short list)")
+    add_only(parser, default="core")
     parser.add_argument("--samples", type=int, default=14, help="for each program (default: %(default)s)")
     parser.add_argument("--seconds", type=float, default=0.15, help="of timing for each (default: %(default)s)")
     parser.add_argument("--seed", type=int, default=0)
@@ -118,17 +114,13 @@ def main():
     parser.add_argument("--verbose", action="store_true", help="also list candidates and the worst-predicted kernels")
     parser.add_argument("--plot", metavar="FILE", help="save `roofline`'s predictions against the times")
     arguments = parser.parse_args()
-    wanted = set(arguments.only.split(",")) if arguments.only else set(CORE)
-    if unknown := wanted - {*WORKLOADS, *(group for group, *_ in WORKLOADS.values())}:
-        parser.error(f"no program or group is named {', '.join(sorted(unknown))}")
     models = (*MODELS, "measured") if arguments.measured else MODELS
     results = {}
-    for name, (group, *_) in WORKLOADS.items():
-        if wanted & {name, group}:
-            print(name, file=sys.stderr)
-            results[name] = study(name, models, arguments)
-            if not arguments.verbose:
-                results[name].candidates.clear()  # they hold their arrays and compiled code
+    for name in arguments.only:
+        print(name, file=sys.stderr)
+        results[name] = study(name, models, arguments)
+        if not arguments.verbose:
+            results[name].candidates.clear()  # they hold their arrays and compiled code
     if arguments.verbose:
         print_details(results)
     print_programs(results, models)

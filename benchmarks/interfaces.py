@@ -16,7 +16,7 @@ from answers import check
 from contenders import jitted, optimized, stablehlo_text, warm_up
 from programs import WORKLOADS, make_inputs
 from selection import add_only
-from tables import duration, mean_ratio, print_header, print_names, print_row
+from tables import duration, mean_ratio, print_header, print_names, print_row, print_sources
 from turns import ROUNDS, empty_caches, timed
 
 import eqsat
@@ -75,8 +75,7 @@ def main():
         print(f"- Time through {label} over time through Python, geometric mean: {mean_ratio(ratios.values())}")
         print_names(f"Much slower through {label}", {name: x for name, x in ratios.items() if x >= GAP})
         print_names(f"Much faster through {label}", {name: 1 / x for name, x in ratios.items() if 1 / x >= GAP})
-    for title, source in differing.items():
-        print(f"\n{title}:\n```python\n{source}```")
+    print_sources(differing)
 
 
 if __name__ == "__main__":

@@ -8,16 +8,19 @@ Inductor's and eqsat's include PyTorch's tracing. It needs torch, transformers a
 """
 
 import argparse
+import functools
+import itertools
 import json
-import multiprocessing
 import os
 import pathlib
 import runpy
 import statistics
+import sys
 import tempfile
 import time
 
 import numpy as np
+from turns import ROUNDS, Field, Ready, keep_caches_in, timed
 
 TOKENS = 128
 TURN_SECONDS = 0.4
@@ -118,7 +121,7 @@ CONTENDERS = {
 }
 
 
-def share_in_kernels(run):
+def share_in_kernels(ready):
     """The part of a call's time that is spent in eqsat's programs, less what they spend calling PyTorch."""
     from unittest import mock
 
@@ -127,35 +130,34 @@ def share_in_kernels(run):
 
     spent = []
 
-    def timed(function, sign):
+    def counted(function, sign):
         def call(*args):
-            started = time.perf_counter()
-            result = function(*args)
-            spent.append(sign * (time.perf_counter() - started))
+            result, seconds = timed(function, *args)
+            spent.append(sign * seconds)
             return result
 
         return call
 
     for part in (part for graph in graphs() for part in graph.parts if part.latest):
-        part.latest.compiled.run = timed(part.latest.compiled.run, 1)
-    with mock.patch.object(TorchCall, "__call__", timed(TorchCall.__call__, -1)):
-        total = sum(turn(run))
+        part.latest.compiled.run = counted(part.latest.compiled.run, 1)
+    with mock.patch.object(TorchCall, "__call__", counted(TorchCall.__call__, -1)):
+        total = sum(turn(ready))
     left = sorted({name for graph in graphs() for name in graph.in_pytorch})
     return {"share": sum(spent) / total, "in_pytorch": left}
 
 
-def turn(run):
+def turn(ready):
+    """The time of each call, with that of freeing its result, which `timed` would leave out."""
     times = []
     while len(times) < 3 or sum(times) < TURN_SECONDS:
         started = time.perf_counter()
-        run()
+        ready.call()
         times.append(time.perf_counter() - started)
     return times
 
 
-def serve(model, contender, caches, pipe):
-    """Compile, and then take a turn each time the pipe says True."""
-    os.environ |= {"EQSAT_CACHE_DIR": f"{caches}/eqsat", "TORCHINDUCTOR_CACHE_DIR": f"{caches}/inductor"}
+def prepare(contender, caches, model):
+    keep_caches_in(f"{caches}/{contender}")
     os.environ |= {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
     import torch
 
@@ -167,36 +169,27 @@ def serve(model, contender, caches, pipe):
     result = run()
     seconds = time.perf_counter() - started
     error = np.abs(np.asarray(result) - expected).max() / np.abs(expected).max()
-    pipe.send({"compile": None if contender == "eager" else seconds, "error": float(error)})
-    while pipe.recv():
-        pipe.send(turn(run))
-    pipe.send(share_in_kernels(run) if contender == "eqsat" else {})
+    return Ready(run, (), None if contender == "eager" else seconds, {"contender": contender, "error": float(error)})
 
 
-def compare(model, contenders, rounds):
-    context, rows, pipes, processes = multiprocessing.get_context("spawn"), {}, {}, []
+def figures(ready):
+    """What a contender reports besides its times."""
+    share = share_in_kernels(ready) if ready.notes["contender"] == "eqsat" else {}
+    return {"compile": ready.compile_seconds, "error": ready.notes["error"], **share}
+
+
+def compare(model, names, rounds):
+    # Not `empty_caches`, which would hold Inductor to one compile thread.
     with tempfile.TemporaryDirectory() as caches:
-        for name in contenders:
-            near, far = context.Pipe()
-            processes.append(context.Process(target=serve, args=(model, name, f"{caches}/{name}", far)))
-            processes[-1].start()
-            far.close()
-            try:
-                rows[name], pipes[name] = near.recv(), near
-            except EOFError:
-                print(f"{model:10}{name:10} failed")
-        times = {name: [] for name in pipes}
-        for more in [True] * rounds + [False]:
-            for name, pipe in pipes.items():
-                time.sleep(REST_SECONDS)
-                pipe.send(more)
-                if more:
-                    times[name] += pipe.recv()
-                else:
-                    rows[name] |= pipe.recv() | {"seconds": statistics.median(times[name])}
-        for process in processes:
-            process.join()
-    return rows
+        contenders = {name: functools.partial(prepare, name, caches) for name in names}
+        with Field(contenders, REST_SECONDS, warm_up=None) as field:
+            field.prepare(model)
+            turns = field.take_turns(turn, rounds)
+            rows = field.take_turns(figures, 1)
+    for name, reason in field.failed.items():
+        print(f"{model:10}{name:10} failed")
+        print(reason, file=sys.stderr)
+    return {name: row | {"seconds": statistics.median(itertools.chain(*turns[name]))} for name, [row] in rows.items()}
 
 
 def show(model, rows):
@@ -214,7 +207,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--only", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
-    parser.add_argument("--rounds", type=int, choices=range(1, 101), default=5, metavar="N", help="turns for each")
+    parser.add_argument("--rounds", type=int, choices=range(1, 101), default=ROUNDS, metavar="N", help="turns for each")
     parser.add_argument("--json", type=pathlib.Path, metavar="FILE", help="also write the figures there")
     args = parser.parse_args()
     print(f"{'model':10}{'contender':10}{'ms':>9}{'compile s':>11}{'error':>10}{'in kernels':>12}{'over the best':>16}")

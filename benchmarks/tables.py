@@ -38,3 +38,8 @@ def print_names(title, ratios):
     """A line that lists programs, the largest ratio first."""
     listed = ", ".join(f"{name} ({ratios[name]:.2f}x)" for name in sorted(ratios, key=ratios.get, reverse=True))
     print(f"- {title}: {listed or 'none'}")
+
+
+def print_sources(sources):
+    for title, source in sources.items():
+        print(f"\n{title}:\n```python\n{source}```")

@@ -108,6 +108,7 @@ def test_greedy_fuses_even_where_that_repeats_work(importable):
         ("ablation.py", "small_chain", [], [4]),
         ("interfaces.py", "kalman_predict", [], [4]),
         ("latency.py", "small_chain", ["--repeats", "1"], [2, 4]),
+        ("cost_model_study.py", "small_chain", ["--samples", "3", "--seconds", "0"], [7]),
         ("applications.py", "black_scholes", ["--scale", "0.01"], [4]),
         pytest.param(
             *("memory.py", "small_chain", ["--calls", "100"], [2, 2]),
@@ -118,6 +119,23 @@ def test_greedy_fuses_even_where_that_repeats_work(importable):
 def test_script_fills_its_tables(script, name, options, columns):
     found = rows(run(script, "--only", name, *options), name)
     assert [sum(map(bool, row)) for row in found] == columns
+
+
+def test_models_reports_each_contender_and_outlives_one_that_fails(tmp_path):
+    pytest.importorskip("torch")
+    script, saved = tmp_path / "tiny.py", tmp_path / "models.json"
+    script.write_text(
+        f"import sys\nsys.path.insert(0, {str(FOLDER)!r})\nimport models\n"
+        "def tiny():\n    import torch\n    return (lambda x: x.exp() * x), torch.ones(8)\n"
+        "models.MODELS['tiny'], models.CONTENDERS['broken'] = tiny, lambda forward, x: 1 / 0\n"
+        "if __name__ == '__main__':\n    sys.exit(models.main())\n"
+    )
+    options = ["--only", "tiny", "--contenders", "eager", "broken", "eqsat", "--rounds", "1", "--json", saved]
+    assert "ZeroDivisionError" in run(script, *options, status=1)
+    assert {name: list(row) for name, row in json.loads(saved.read_text())["tiny"].items()} == {
+        "eager": ["compile", "error", "seconds"],
+        "eqsat": ["compile", "error", "share", "in_pytorch", "seconds"],
+    }
 
 
 def test_scaling_compiles_each_size():
