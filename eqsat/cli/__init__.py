@@ -1,14 +1,17 @@
 """The `eqsat` command. Each subcommand is a module here, with `add_arguments(parser)` and `run(arguments) -> int`."""
 
 import argparse
+import difflib
 import gc
 import importlib
+import io
 import os
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from eqsat.cli.files import report_error
-from eqsat.errors import EqsatError
+from eqsat.errors import EqsatError, unknown_name
 
 COMMANDS = {
     "opt": "optimize an MLIR module and print it",
@@ -24,13 +27,15 @@ COMMANDS = {
 
 def command() -> int:
     """The whole process."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # a program's names need not fit the locale's encoding
     status = main()
     gc.freeze()  # or Python would spend seconds on a large program's objects before it exits
     return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run one subcommand. An EqsatError or an OSError from it becomes one line on standard error, and status 1."""
+    """Run one subcommand. A fault in its input or the user's code is one line on standard error, and status 1."""
     try:
         arguments = _parse(sys.argv[1:] if argv is None else list(argv))
         status: int = arguments.run_command(arguments)
@@ -48,6 +53,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
     except MemoryError:
         message = "out of memory"
+    except Exception as error:
+        from eqsat_rules.authoring.rule_files import place_in_file
+
+        if (place := place_in_file(error)) is None:
+            raise  # a fault of eqsat's own, for which the traceback is the report
+        message = f"{place}: {type(error).__name__}: {error}"
     report_error(message)
     return 1
 
@@ -61,4 +72,19 @@ def _parse(words: list[str]) -> argparse.Namespace:
             module = importlib.import_module(f"{__name__}.{name}")
             module.add_arguments(command)
             command.set_defaults(run_command=module.run)
-    return parser.parse_args(words)
+    if words and not words[0].startswith("-") and words[0] not in COMMANDS:
+        parser.error(str(unknown_name("command", words[0], COMMANDS)))
+    arguments, unknown = parser.parse_known_args(words)
+    if unknown:
+        command = commands.choices[words[0]] if words[0] in COMMANDS else parser
+        options = re.findall(r"--[\w-]+", command.format_help())
+        command.error(f"unrecognized arguments: {' '.join(unknown)}{_nearest_option(unknown, options)}")
+    return arguments
+
+
+def _nearest_option(words: list[str], options: Iterable[str]) -> str:
+    # Without their dashes, which would make any two options look alike.
+    known = [option.lstrip("-") for option in options]
+    given = [word.lstrip("-").partition("=")[0] for word in words if word.startswith("-")]
+    nearest = [near for word in given for near in difflib.get_close_matches(word, known, n=1)]
+    return f". Did you mean --{nearest[0]}?" if nearest else ""

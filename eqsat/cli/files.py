@@ -1,9 +1,11 @@
 """Reading and writing the files that a command names. The name `-` is standard input or output."""
 
 import contextlib
+import errno
 import io
+import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -25,11 +27,40 @@ def read_bytes(name: str) -> bytes:
     return sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()
 
 
-def read_text(name: str) -> str:
+def check_output(name: str | Path | None, inputs: Iterable[str] = ()) -> None:
+    """Refuse, before any work is done, a file that cannot be written or that is one of the inputs."""
+    if name is None or name == "-":
+        return
+    if name == "":
+        raise ProgramError("the name of the output file is empty")
+    path = Path(name)
+    if path.is_file():
+        for given in inputs:
+            if given != "-" and os.path.exists(given) and path.samefile(given):
+                raise ProgramError(f"{name}: the output would overwrite the input {given}; choose another name")
+    if code := _obstacle(os.fspath(name)):
+        raise OSError(code, os.strerror(code), name)
+
+
+def _obstacle(name: str) -> int | None:
+    if os.path.isdir(name) or name.endswith(os.sep):
+        return errno.EISDIR
+    if os.path.exists(name):
+        if not os.access(name, os.W_OK):  # renaming a draft over it would succeed
+            return errno.EACCES
+        if not os.path.isfile(name):
+            return None
+    folder = os.path.dirname(os.path.realpath(name))
+    if not os.path.isdir(folder):
+        return errno.ENOTDIR if os.path.exists(folder) else errno.ENOENT
+    return None if os.access(folder, os.W_OK) else errno.EACCES
+
+
+def make_folder(path: Path) -> None:
     try:
-        return read_bytes(name).decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise ProgramError(f"{shown_name(name)}: byte {error.start} is not UTF-8") from None
+        path.mkdir(parents=True, exist_ok=True)
+    except FileExistsError as error:
+        raise OSError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), error.filename) from None
 
 
 @contextlib.contextmanager

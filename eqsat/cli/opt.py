@@ -1,11 +1,13 @@
 """`eqsat opt`: MLIR in, MLIR out. It compiles no native code."""
 
 import argparse
+import contextlib
 import re
+import sys
 from collections.abc import Iterator
 
-from eqsat.cli.files import read_bytes, report_error, shown_name, write_output
-from eqsat.cli.options import add_options, parse_options
+from eqsat.cli.files import check_output, read_bytes, report_error, shown_name, write_output
+from eqsat.cli.options import add_options, parse_options, rule_files
 from eqsat.errors import EqsatError, LimitError, unknown_name
 from eqsat.frontends.mlir import Module, read_module
 from eqsat.ir.nodes import Program
@@ -13,6 +15,8 @@ from eqsat.options import Options
 from eqsat.pipeline import choose
 from eqsat_codegen import linalg, stablehlo
 from eqsat_codegen.mlir.module import ModuleContents
+from eqsat_extract.cost_models import COST_MODELS
+from eqsat_extract.extractors import EXTRACTORS
 from eqsat_rules import resolve
 
 FORMS = (*linalg.FORMS, "stablehlo")
@@ -32,21 +36,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.emit not in FORMS:
-        raise unknown_name("form", arguments.emit, FORMS)
+    # A misspelt name is one error, not one for each part.
+    for what, name, known in (
+        ("form", arguments.emit, FORMS),
+        ("cost model", arguments.cost, COST_MODELS),
+        ("extractor", arguments.extractor, EXTRACTORS),
+    ):
+        if name not in known:
+            raise unknown_name(what, name, known)
+    check_output(arguments.output, rule_files(arguments))  # the module itself may be optimized in place
+    with contextlib.redirect_stdout(sys.stderr):  # what a file of rules prints is not part of the module
+        outputs = list(_outputs(arguments))
+    failed = None in outputs
+    if not failed or arguments.output == "-":
+        write_output(arguments.output, "\n// -----\n".join(output or "" for output in outputs))
+    return int(failed)
+
+
+def _outputs(arguments: argparse.Namespace) -> Iterator[str | None]:
+    """The text of each part, or None once its error is reported."""
     options = parse_options(arguments)
-    resolve(options.rules)  # a misspelt name is one error, not one for each part
-    source, outputs, failed = read_bytes(arguments.file), [], False
+    resolve(options.rules)
+    source = read_bytes(arguments.file)
     for part in _parts(source) if arguments.split_input_file else [source]:
         try:
-            outputs.append(optimize_text(part, arguments.emit, options, shown_name(arguments.file)))
+            yield optimize_text(part, arguments.emit, options, shown_name(arguments.file))
         except EqsatError as error:
             report_error(error)
-            outputs.append("")
-            failed = True
-    if not failed or arguments.output == "-":
-        write_output(arguments.output, "\n// -----\n".join(outputs))
-    return int(failed)
+            yield None
 
 
 def _parts(source: bytes) -> Iterator[bytes]:

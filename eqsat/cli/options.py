@@ -50,6 +50,10 @@ def is_python_file(name: str) -> bool:
     return name.lower().endswith(".py")
 
 
+def rule_files(arguments: argparse.Namespace) -> list[str]:
+    return list(filter(is_python_file, arguments.rules or ()))
+
+
 def _with_default(names: list[str] | None) -> list[str]:
     if names is None or (names and all(map(is_python_file, names))):
         return [*Options().rules, *(names or ())]

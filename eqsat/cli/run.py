@@ -2,14 +2,12 @@
 
 import argparse
 import io
-import zipfile
-import zlib
-from tokenize import TokenError
+import re
 
 import numpy as np
 
-from eqsat.cli.files import open_output, read_bytes, shown_name
-from eqsat.cli.options import add_options, parse_options
+from eqsat.cli.files import check_output, open_output, read_bytes, shown_name
+from eqsat.cli.options import add_options, parse_options, rule_files
 from eqsat.compiled import compile_program
 from eqsat.errors import ProgramError
 from eqsat.frontends.mlir import read_module
@@ -36,16 +34,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    check_output(arguments.output, [arguments.file, *arguments.inputs, *rule_files(arguments)])
+    if (arguments.output or "").lower().endswith(".npy"):
+        raise ProgramError(f"{arguments.output}: the results are saved as an archive, so name it .npz")
     options = parse_options(arguments)
     module = read_module(read_bytes(arguments.file), shown_name(arguments.file), options.limits)
     name = arguments.function.removeprefix("@") if arguments.function else module.entry
-    arrays = [array for file in arguments.inputs for array in _load(file)]
+    inputs = [pair for file in arguments.inputs for pair in _load(file).items()]
+    arrays = [array for _, array in inputs]
     types = module.signature(name).parameter_types
     arrays[: len(types)] = map(_as_argument, arrays, types)
     try:
         program = module.program(name, arrays)
     except ProgramError as error:
-        raise located(error, module.function_origin(name), "wrong inputs") from None
+        culprit = re.match(r"argument (\d+) ", str(error))
+        what = f"wrong input {inputs[int(culprit[1])][0]}" if culprit else "wrong inputs"
+        raise located(error, module.function_origin(name), what) from None
     results = compile_program(program, options).run(*arrays)
     if arguments.output is None:
         for number, result in enumerate(results):
@@ -56,15 +60,24 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _load(name: str) -> list[np.ndarray]:
-    data = read_bytes(name)
+def _load(name: str) -> dict[str, np.ndarray]:
+    """A file's arrays in order, each by what an error calls it."""
+    data, shown = read_bytes(name), shown_name(name)
     if not data.startswith(_MAGICS):
-        raise ProgramError(f"{shown_name(name)}: not a .npy or .npz file")
+        raise ProgramError(f"{shown}: not a .npy or .npz file")
     try:
         loaded = np.load(io.BytesIO(data), allow_pickle=False)
-        return [loaded] if isinstance(loaded, np.ndarray) else [np.asarray(array) for array in loaded.values()]
-    except (ValueError, EOFError, SyntaxError, TokenError, zipfile.BadZipFile, zlib.error) as error:
-        raise ProgramError(f"{shown_name(name)}: cannot read an array: {error}") from None
+        if isinstance(loaded, np.ndarray):
+            return {shown: loaded}
+        # A tool that packs an archive again need not keep its order.
+        numbered = [f"arr_{number}" for number in range(len(loaded))]
+        arrays = {f"{shown}[{key!r}]": loaded[key] for key in (numbered if set(numbered) == set(loaded) else loaded)}
+    except Exception as error:  # NumPy, zipfile and each decompressor have their own kinds for a damaged file
+        raise ProgramError(f"{shown}: cannot read an array: {error}") from None
+    for place, array in arrays.items():
+        if not isinstance(array, np.ndarray):
+            raise ProgramError(f"{place}: not an array")
+    return arrays
 
 
 def _as_argument(array: np.ndarray, type_text: str) -> np.ndarray:

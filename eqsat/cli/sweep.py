@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from eqsat.cli.files import check_output, make_folder
 from eqsat.cli.options import comma_separated
 from eqsat.errors import ProgramError
 from eqsat.experiments import plots
@@ -36,7 +37,9 @@ def run(arguments: argparse.Namespace) -> int:
     keywords = _keywords(arguments)
     if arguments.plots:
         plots.require_matplotlib()
-        arguments.plots.mkdir(parents=True, exist_ok=True)
+        make_folder(arguments.plots)
+        for name in _PLOTS:
+            check_output(arguments.plots / f"{name}.png")
     rows = sweep(**keywords, output=arguments.output, progress=not arguments.quiet)
     _print_table(rows)
     if arguments.plots:

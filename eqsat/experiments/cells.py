@@ -9,12 +9,14 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from eqsat.errors import EqsatError
 from eqsat.experiments.candidate import Candidate
 from eqsat.experiments.results import Row, new_row
 from eqsat.experiments.space import saturate
 from eqsat.interpreter import interpret
 from eqsat.ir.types import NATIVE_DTYPES, kind
 from eqsat_extract.timing import machine_lock
+from eqsat_rules.authoring.rule_files import place_in_file
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +38,8 @@ def _unpickled(payload: bytes) -> Cell:
 
 
 def failed(labels: Row, error: BaseException) -> Row:
-    return new_row(labels, status="failed", error=f"{type(error).__name__}: {error}")
+    place = None if isinstance(error, EqsatError) else place_in_file(error)
+    return new_row(labels, status="failed", error=f"{type(error).__name__}: {error}" + f" (at {place})" * bool(place))
 
 
 def run_cell(cell: Cell) -> Row:

@@ -87,6 +87,8 @@ def _json_rows(text: str, name: str) -> list[Row]:
         document = json.loads(text)
     except json.JSONDecodeError as error:
         raise ProgramError(f"{name}, line {error.lineno}: invalid JSON: {error.msg}") from None
+    except (ValueError, RecursionError) as error:
+        raise ProgramError(f"{name}: invalid JSON: {error}") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ProgramError(f"{name} does not hold a sweep's results: its 'format' is not {FORMAT!r}")
     if document.get("version") != VERSION:

@@ -9,8 +9,9 @@ from typing import Any
 from eqsat.api import optimize
 from eqsat.errors import ProgramError, unknown_name
 from eqsat.experiments.results import read_text
+from eqsat.experiments.sweeps import check_seconds
 from eqsat_extract.suite import SUITE
-from eqsat_rules.authoring.rule_files import rules_in, run_file
+from eqsat_rules.authoring.rule_files import defined_in, rules_in, run_file
 
 AXES = ("programs", "rules", "costs", "extractors")
 _SETTINGS: dict[str, tuple[Any, str]] = {
@@ -43,11 +44,13 @@ def _setting(key: str, value: Any) -> Any:
         raise ProgramError(f"it must be {description}, not {value!r}")
     if key == "limits":
         optimize(limits=value)
+    elif key == "seconds":
+        check_seconds(value)
     return value
 
 
 class AxisReader:
-    """Turns the words of an axis into a dict from labels to values. Each Python file runs once."""
+    """Turns the words of an axis into a dict from labels to values."""
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._variables = folder, dict[str, dict[str, Any]]()
@@ -64,6 +67,8 @@ class AxisReader:
                 found = self._programs(word)
             elif key == "rules":
                 found = {word or "none": self._rules(word)}
+            elif word.lower().endswith(".py"):
+                raise ProgramError(f"name one of the file's variables, as in {word}:NAME")
             else:
                 found = {word: self._named(word) if ":" in word else word}
             for label, value in found.items():
@@ -95,9 +100,7 @@ class AxisReader:
         file, _, name = word.rpartition(":")
         if file not in self._variables:
             self._variables[file] = run_file(str(self._existing(file)))
-        if name not in self._variables[file]:
-            raise ProgramError(f"{file} defines no {name}")
-        return self._variables[file][name]
+        return defined_in(file, self._variables[file], name, "variable")
 
     def _existing(self, name: str) -> Path:
         if not (path := self._folder / name).is_file():

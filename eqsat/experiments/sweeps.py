@@ -51,12 +51,13 @@ def sweep(
         executor: Runs the cells. By default they run here, one by one.
         progress: Whether to print a line for each cell, or a function of the row, the cells done and all the cells.
     """
-    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 0 <= seconds < float("inf"):
-        raise ProgramError(f"'seconds' must be a number that is not negative, not {seconds!r}")
+    check_seconds(seconds)
     cells = _cells(_programs(programs), rules, costs, extractors, {"fast_math": fast_math, "limits": limits}, seconds)
     known = {cell_of(row): row for row in read_results(output)} if output and os.path.exists(output) else {}
     pending = [cell for cell in cells if not _is_finished(cell, known.get(cell_of(cell.labels)))]
     if output is not None and pending:
+        if os.path.exists(output) and not os.access(output, os.W_OK):  # renaming a draft over it would succeed
+            raise ProgramError(f"cannot write {os.fspath(output)}: it is read-only")
         write_results(output, known.values())  # a file that cannot be written fails now, before any work
     show = _print_progress if progress is True else progress
     with contextlib.closing(_run(pending, executor)) as rows:
@@ -67,6 +68,11 @@ def sweep(
             if show:
                 show(row, done, len(cells))
     return [known[cell_of(cell.labels)] for cell in cells]
+
+
+def check_seconds(seconds: Any) -> None:
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 0 <= seconds < float("inf"):
+        raise ProgramError(f"'seconds' must be a number that is not negative, not {seconds!r}")
 
 
 def _is_finished(cell: Cell, row: Row | None) -> bool:

@@ -15,6 +15,7 @@ from eqsat.ir.elements import Apply, Reduce
 from eqsat.ir.nodes import CONTROL_OPS, Node, Program, topological
 from eqsat.ir.types import TensorType, from_bits
 from eqsat.pipeline import saturate
+from eqsat.replacing import replacing
 from eqsat_codegen import numpy_source
 
 MAX_BOXES = 300  # in one panel; a larger graph shows those nearest its results
@@ -69,16 +70,22 @@ class Picture:
 
     def text_for(self, path: str | os.PathLike[str]) -> str:
         """The HTML or the SVG, as a file's suffix asks."""
-        suffix = Path(path).suffix.lower()
-        if suffix not in (".html", ".htm", ".svg"):
-            raise ProgramError(f"{os.fspath(path)}: a picture is saved as .html or .svg")
-        return self.svg if suffix == ".svg" else self.html
+        return self.svg if picture_form(path) == "svg" else self.html
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        Path(path).write_text(self.text_for(path), encoding="utf-8")
+        text = self.text_for(path)
+        with replacing(path) as stream:
+            stream.write(text.encode())
 
     def __repr__(self) -> str:
         return "<picture: show it in a notebook, or save it as .html or .svg>"
+
+
+def picture_form(path: str | os.PathLike[str]) -> str:
+    suffix = Path(path).suffix.lower()
+    if suffix not in (".html", ".htm", ".svg"):
+        raise ProgramError(f"{os.fspath(path)}: a picture is saved as .html or .svg")
+    return "svg" if suffix == ".svg" else "html"
 
 
 def _svg(body: str, width: float, height: float) -> str:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import collections
+import contextlib
+import difflib
 import json
 import math
 import os
 import reprlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -41,7 +43,10 @@ class Graph:
 
     def selection(self, choices: Source) -> Selection:
         """Validate {class id: node id}, given alone or under the key "choices"."""
-        given = _object(_content(choices), "the choices")
+        with _content(choices) as content:
+            return self._selection(_object(content, "the choices"))
+
+    def _selection(self, given: Mapping[str, Any]) -> Selection:
         if isinstance(given.get("choices"), Mapping):
             given = given["choices"]
         classes, nodes = _numbering(self.class_ids), _numbering(self.node_ids)
@@ -55,7 +60,11 @@ class Graph:
 
 def read_graph(source: Source) -> Graph:
     """A node's "cost" defaults to 1 and may be negative. An infinite cost, or "subsumed", forbids the node."""
-    document = _object(_content(source), "the graph")
+    with _content(source) as content:
+        return _graph(_object(content, "the graph"))
+
+
+def _graph(document: Mapping[str, Any]) -> Graph:
     entries = _object(_required(document, "nodes", "the graph"), "'nodes'")
     classes: dict[str, int] = {}
     class_of: dict[str, int] = {}
@@ -112,9 +121,20 @@ def _exported(problem: Problem) -> tuple[Clones, Graph]:
     return clones, Graph(clones.problem, class_ids, node_ids)
 
 
-def _content(source: Source) -> object:
+@contextlib.contextmanager
+def _content(source: Source) -> Iterator[object]:
+    """The parsed JSON. An error in what it holds names the file."""
     if not isinstance(source, str | os.PathLike):
-        return source
+        yield source
+        return
+    content = _parsed(source)
+    try:
+        yield content
+    except ProgramError as error:
+        raise ProgramError(f"{source}: {error}") from None
+
+
+def _parsed(source: str | os.PathLike[str]) -> object:
     try:
         return json.loads(Path(source).read_bytes(), object_pairs_hook=_without_repeats)
     except OSError as error:
@@ -139,7 +159,9 @@ def _node(name: str, entry: Mapping[str, Any], class_of: Mapping[str, int]) -> E
     cost = entry.get("cost", 1.0)
     if isinstance(cost, bool) or not isinstance(cost, int | float) or not (abs(cost) <= MAX_COST or cost == math.inf):
         raise ProgramError(f"nodes[{name!r}]['cost'] must be a number within ±{MAX_COST}, not {reprlib.repr(cost)}")
-    return ENode(class_of[name], tuple(children), math.inf if entry.get("subsumed") is True else float(cost))
+    if (subsumed := entry.get("subsumed")) not in (None, False, True):
+        raise ProgramError(f"nodes[{name!r}]['subsumed'] must be true or false, not {reprlib.repr(subsumed)}")
+    return ENode(class_of[name], tuple(children), math.inf if subsumed else float(cost))
 
 
 def _numbering(ids: list[str]) -> dict[str, int]:
@@ -161,7 +183,8 @@ def _id(value: object, where: str) -> str:
 
 def _required(entry: Mapping[str, Any], key: str, where: str) -> object:
     if key not in entry:
-        raise ProgramError(f"{where} lacks the key {key!r}")
+        hint = "".join(f", but has {near!r}" for near in difflib.get_close_matches(key, list(map(str, entry)), n=1))
+        raise ProgramError(f"{where} lacks the key {key!r}{hint}")
     return entry[key]
 
 

@@ -1,5 +1,9 @@
 """`eqsat rules`, `verify` and `explain`, and `--rules FILE.py`."""
 
+import os
+import subprocess
+import sys
+
 import pytest
 
 from eqsat.cli import main
@@ -59,6 +63,8 @@ def test_a_file_with_a_byte_order_mark_and_crlf(command, tmp_path):
     [
         ("def (", "bad.py:1: "),
         ("\n1 / 0", "bad.py:2: ZeroDivisionError"),
+        ("import sys\nsys.exit(0)", "bad.py:2: the file exits"),
+        ("import eqsat\neqsat.optimize(cost='sise')", "bad.py:2: unknown cost model"),
         ("x = 1", "bad.py has no rules"),
         (RULES.replace("-(-x), x", "x, x"), "bad.py:8: rule doubled_back: the pattern is a bare variable"),
     ],
@@ -96,3 +102,37 @@ def test_explain_python(command, tmp_path):
     assert "model.py:2: return x.T + b" in out
     assert "--arg" in command("explain", "model.py:f")[2]
     assert "Did you mean 'float32'" in command("explain", "model.py:f", "--arg", "flaot32[2]")[2]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("model.py:typo --arg int8[2]", "model.py:2: NameError"),
+        ("model.py:typo --arg int8[2] --arg int8[2]", "model.py:typo: too many"),
+        ("model.py:tpyo", "model.py: unknown function 'tpyo'. Did you mean 'typo'"),
+        ("model.py:typo --arg int8[99999999999,99999999999]", "--arg int8["),
+    ],
+)
+def test_explain_places_a_fault_of_the_function(command, tmp_path, words, message):
+    (tmp_path / "model.py").write_text("def typo(x):\n    return y\n")
+    status, _, error = command("explain", *words.split())
+    assert (status, error.count("\n")) == (1, 1)
+    assert error.startswith(message)
+
+
+def test_explain_a_function_of_no_arguments(command, tmp_path):
+    (tmp_path / "model.py").write_text("import numpy as np\ndef f():\n    return np.arange(3) * 2\n")
+    assert command("explain", "model.py:f")[0] == 0
+
+
+def test_what_a_file_of_rules_prints_stays_out_of_the_module(command, tmp_path):
+    pytest.importorskip("iree.compiler")
+    (tmp_path / "loud.py").write_text(RULES + "print('loaded')", "utf-8")
+    quiet = command("opt", "in.mlir", "--rules", "mine.py")[1]
+    assert command("opt", "in.mlir", "--rules", "loud.py") == (0, quiet, "loaded\n")
+
+
+def test_a_name_that_the_locale_cannot_spell_is_escaped(tmp_path):
+    (tmp_path / "mine.py").write_text(RULES.replace("doubled", "doublé"), "utf-8")
+    words = [sys.executable, "-m", "eqsat", "rules", tmp_path / "mine.py"]
+    assert rb"doubl\xe9_back" in subprocess.check_output(words, env=os.environ | {"PYTHONIOENCODING": "ascii"})

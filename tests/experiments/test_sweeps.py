@@ -103,6 +103,7 @@ def test_text_stays_text(tmp_path):
         ("a.json", '{"rows": []}', "'format'"),
         ("a.json", '{"format": "eqsat-sweep", "version": 2}', "'version' 2"),
         ("a.json", "{\n,", "line 2"),
+        pytest.param("a.json", "[" * 100_000, "invalid JSON", id="nested"),
         ("a.txt", "notes", ".csv or .json"),
     ],
 )
@@ -111,6 +112,13 @@ def test_another_file_is_not_overwritten(name, text, message, tmp_path):
     with pytest.raises(eqsat.ProgramError, match=message):
         run(output=tmp_path / name)
     assert (tmp_path / name).read_text() == text
+
+
+def test_read_only_results_are_kept(tmp_path, monkeypatch):
+    (tmp_path / "a.csv").touch()
+    monkeypatch.setattr("os.access", lambda path, mode: path != tmp_path / "a.csv")  # no mode would stop root
+    with pytest.raises(eqsat.ProgramError, match="read-only"):
+        run(output=tmp_path / "a.csv")
 
 
 def dask_executor():
@@ -168,7 +176,8 @@ def test_the_command(tmp_path, capsys):
         ('rules = ["fuze"]', "key 'rules'"),
         ('programs = ["gone.mlir"]', "key 'programs': there is no file"),
         ('fast_math = "yes"', "key 'fast_math'"),
-        ("seconds = -1", "'seconds'"),
+        ("seconds = -1", "sweep.toml, key 'seconds'"),
+        ('costs = ["mine.py"]', "as in mine.py:NAME"),
         ("[limits]\nnode = 3", "key 'limits'"),
         ("\n\ncosts = [size]", "line 3"),
     ],
@@ -177,6 +186,14 @@ def test_a_malformed_sweep_file_names_the_key_or_line(text, message, tmp_path, c
     (tmp_path / "sweep.toml").write_text(text)
     assert main(["sweep", str(tmp_path / "sweep.toml")]) == 1
     assert message in capsys.readouterr().err
+
+
+def test_a_fault_in_a_file_of_cost_models_has_its_place(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.py").write_text("def cost(node):\n    return node.flop\n")
+    for name, message in (("cots", "Did you mean 'cost'"), ("cost", "(at mine.py:2)")):
+        assert main(["sweep", "--programs", "skew_part", "--costs", f"mine.py:{name}"]) == 1
+        assert message in capsys.readouterr().err
 
 
 def test_plots_show_the_rows(rows):

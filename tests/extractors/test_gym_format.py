@@ -115,3 +115,16 @@ def test_an_optimum_of_the_exported_graph_loads_back_as_an_optimum(problem):
     selection = load_choices(problem, graph.choices(outside))
     validate(problem, selection)
     assert problem.cost(selection) == graph.problem.cost(outside) == optimum(problem)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"node": {}}', "the graph lacks the key 'nodes', but has 'node'"),
+        ('{"nodes": {"x": {"eclass": 0, "subsumed": "true"}}}', ".*'subsumed'. must be true or false"),
+    ],
+)
+def test_an_error_in_a_file_names_the_file(text, message, tmp_path):
+    (tmp_path / "graph.json").write_text(text)
+    with pytest.raises(ProgramError, match=rf"graph\.json: {message}"):
+        read_graph(tmp_path / "graph.json")

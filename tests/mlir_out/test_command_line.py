@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import zipfile
 
 import ml_dtypes
 import numpy as np
@@ -183,18 +184,73 @@ def test_run_takes_bfloat16_and_dynamic_shapes(eqsat):
     ("inputs", "message"),
     [
         (["a.npy"], r"in\.mlir:1:1: .*takes 2 arguments"),
-        (["a.npy", "a.npy"], r"in\.mlir:1:1: .*argument 1 .* must be tensor<3x2xf32>"),
+        (["a.npy", "a.npy"], r"in\.mlir:1:1: wrong input a\.npy: argument 1 .* must be tensor<3x2xf32>"),
         (["a.npy", "in.mlir"], r"in\.mlir: not a \.npy"),
         (["a.npy", "cut.npy"], r"cut\.npy: cannot read an array"),
         (["a.npy", "objects.npy"], r"objects\.npy: cannot read an array"),
+        (["a.npy", "notes.npz"], r"notes\.npz\['notes\.txt'\]: not an array"),
+        (["a.npy", "locked.npz"], r"locked\.npz: cannot read an array: .*encrypted"),
     ],
 )
 def test_run_names_a_wrong_input(eqsat, tmp_path, inputs, message):
     np.save("a.npy", A)
     np.save("objects.npy", np.array([{}]))
     (tmp_path / "cut.npy").write_bytes((tmp_path / "a.npy").read_bytes()[:-4])
+    for name, flags in (("notes.npz", 0), ("locked.npz", 1)):
+        with zipfile.ZipFile(name, "w") as archive:
+            archive.writestr("notes.txt", "")
+            archive.getinfo("notes.txt").flag_bits |= flags
     (tmp_path / "out.npz").write_text("kept")
     status, _, errors = eqsat("run", "in.mlir", "--inputs", *inputs, "-o", "out.npz")
     assert status == 1
     assert re.match(message, errors), errors
     assert (tmp_path / "out.npz").read_text() == "kept"
+
+
+def test_run_takes_numbered_arrays_by_number(eqsat):
+    np.savez("ordered.npz", A, B)
+    np.savez("repacked.npz", arr_1=B, arr_0=A)
+    assert eqsat("run", "in.mlir", "--inputs", "repacked.npz") == eqsat("run", "in.mlir", "--inputs", "ordered.npz")
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("run in.mlir --inputs both.npz -o ./both.npz", "would overwrite the input both.npz"),
+        ("run in.mlir --inputs both.npz -o in.mlir", "would overwrite the input in.mlir"),
+        ("opt in.mlir --rules mine.py -o mine.py", "would overwrite the input mine.py"),
+        ("explain in.mlir --picture link.svg", "would overwrite the input in.mlir"),
+        ("run in.mlir --inputs both.npz -o out.npy", "name it .npz"),
+        ("opt in.mlir -o new/", "new/: Is a directory"),
+        ("explain in.mlir --picture new.svg --why-not flod_view", "Did you mean 'fold_view'"),
+        ("calibrate -o .", ".: Is a directory"),
+        ("sweep --plots in.mlir", "in.mlir: Not a directory"),
+    ],
+)
+def test_a_refused_command_changes_no_file(eqsat, tmp_path, words, message):
+    np.savez("both.npz", A, B)
+    (tmp_path / "in.mlir").write_bytes(ADD.encode())
+    (tmp_path / "mine.py").write_text("# rules")
+    (tmp_path / "link.svg").symlink_to("in.mlir")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    status, text, errors = eqsat(*words.split())
+    assert (status, text, errors.count("\n")) == (1, "", 1)
+    assert message in errors
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_read_only_output_is_kept(eqsat, tmp_path, monkeypatch):
+    (tmp_path / "out.mlir").write_text("kept")
+    monkeypatch.setattr(os, "access", lambda path, mode: path != "out.mlir")  # no mode would stop root
+    assert eqsat("opt", "-o", "out.mlir") == (1, "", "out.mlir: Permission denied\n")
+
+
+@pytest.mark.parametrize(("words", "hint"), [(["otp"], "'opt'"), (["opt", "--emti=flow"], "--emit")])
+def test_a_misspelt_command_or_option_gets_the_nearest(words, hint, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(words)
+    assert f"Did you mean {hint}?" in capsys.readouterr().err
+
+
+def test_a_misspelt_name_is_one_error_for_all_parts(eqsat):
+    assert eqsat("opt", "--split-input-file", "--cost", "sise", source=f"{ADD}// -----\n{ADD}")[2].count("\n") == 1
