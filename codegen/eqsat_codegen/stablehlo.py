@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
+from eqsat.errors import UnsupportedError
 from eqsat.ir import build
 from eqsat.ir.access import view_map
 from eqsat.ir.mlir_notes import ANY_ORDER, element_type
 from eqsat.ir.nodes import Node, Program, topological
 from eqsat.ir.scalar_ops import ARG_REDUCTIONS, accumulator_dtype
-from eqsat.ir.types import I32, I64, Extent, Shape, TensorType, is_static
+from eqsat.ir.types import I32, I64, Extent, Shape, TensorType, is_static, kind
 from eqsat.ir.unfuse import unfuse, unfuse_program
 from eqsat_codegen.mlir import tensor_expansions as expansions
 from eqsat_codegen.mlir.block import Value, function_type
@@ -16,7 +17,7 @@ from eqsat_codegen.mlir.module import ModuleContents, module_text
 from eqsat_codegen.mlir.scalar_expansions import apply, bit_counts, expand_scalar_op
 from eqsat_codegen.mlir.spelling import dictionary, i64_array, listed, shaped, tensor_type
 from eqsat_codegen.mlir.split import split_generic
-from eqsat_codegen.mlir.stablehlo_names import COMPARISONS, pointwise_name
+from eqsat_codegen.mlir.stablehlo_names import COMPARISONS, has_element_type, pointwise_name
 from eqsat_codegen.mlir.views import view_as_tensor_ops
 from eqsat_codegen.mlir.writer import Writer, attributes_of, spelled
 
@@ -27,6 +28,12 @@ def emit(program: Program | ModuleContents) -> str:
     return module_text(program, StablehloWriter, "stablehlo")
 
 
+def _require_element_types(*nodes: Node) -> None:
+    for node in nodes:
+        if not has_element_type(node.dtype):
+            raise UnsupportedError(f"{node.origin or 'program'}: StableHLO has no type {element_type(node.dtype)}")
+
+
 class StablehloWriter(Writer):
     signless = False
 
@@ -35,10 +42,12 @@ class StablehloWriter(Writer):
 
     def signed(self, *nodes: Node) -> list[Value]:
         """The operands of a StableHLO op, whose types tell unsigned integers apart."""
+        _require_element_types(*nodes)
         self.write_nodes(nodes)
         return [self.get(node, tensor_type(node.type)) for node in nodes]
 
     def _op(self, node: Node, text: str, operands: Sequence[Value]) -> Value:
+        _require_element_types(node)
         type_ = tensor_type(node.type)
         return self.block.pure(f"{text}{dictionary(attributes_of(node))} : {function_type(operands, [type_])}", type_)
 
@@ -46,13 +55,16 @@ class StablehloWriter(Writer):
         return self._op(node, f"stablehlo.{name} {listed(operands)}{detail}", operands)
 
     def cast_shape(self, value: Value, type_: str) -> Value:
-        if spelled(type_).element.startswith(("index", "si")) or self.signless:
+        dtype, element, *_ = spelled(type_)
+        if element.startswith(("index", "si")) or not has_element_type(dtype) or self.signless:
             return super().cast_shape(value, type_)
         return self.block.undoing(f"stablehlo.convert {value} : ({value.type}) -> {type_}", type_, value)
 
     def extent(self, extent: Extent) -> Value:
         source, axis = self.extent_source(extent)
-        if axis is not None:
+        if axis is not None and not has_element_type(spelled(source.type).dtype):
+            source = self.block.pure(f"tensor.dim {source}, {self.index_constant(axis)} : {source.type}", "index")
+        elif axis is not None:
             source = self.convert(source, shaped(spelled(source.type).shape, element_type(spelled(source.type).dtype)))
             text = f"stablehlo.get_dimension_size {source}, dim = {axis} : ({source.type}) -> tensor<i32>"
             size = self.block.pure(text, "tensor<i32>")
@@ -79,6 +91,7 @@ class StablehloWriter(Writer):
         op, name = node.attr, pointwise_name(node, self.from_mlir)
         if name is None:
             return self.expand(node, expansions.filled(expand_scalar_op(node), node.shape))
+        _require_element_types(node)
         args = node.args[:1] if op == "reduce_precision" else node.args
         kept = _MAY_BE_SCALAR.get(op, ())
         operands = self.signed(*(x if k in kept else expansions.filled(x, node.shape) for k, x in enumerate(args)))
@@ -252,6 +265,7 @@ class StablehloWriter(Writer):
         return self._several(node, "reduce", self.signed(*node.args), head, list(map(tensor_type, types)))
 
     def _several(self, node: Node, name: str, operands: Sequence[Value], detail: str, types: list[str]) -> list[Value]:
+        _require_element_types(*build.results(node))
         text = f'"stablehlo.{name}"({listed(operands)}) {detail}{dictionary(attributes_of(node))}'
         return self.block.op(f"{text} : {function_type(operands, types)}", types)
 
@@ -259,6 +273,8 @@ class StablehloWriter(Writer):
         left_batch, right_batch, left_summed, right_summed = map(listed, node.attr)
         batching = f", batching_dims = [{left_batch}] x [{right_batch}]" * bool(left_batch)
         detail = f"{batching}, contracting_dims = [{left_summed}] x [{right_summed}]"
+        if self.is_precise and kind(node.dtype) in "fc":
+            detail += ", precision = [HIGHEST, HIGHEST]"
         return self._plain(node, "dot_general", self.signed(*node.args), detail)
 
     def write_scan(self, node: Node) -> Value:

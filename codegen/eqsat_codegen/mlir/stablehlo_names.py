@@ -1,7 +1,7 @@
-"""Which scalar ops StableHLO and CHLO have, and under what names."""
+"""Which element types and scalar ops StableHLO and CHLO have, and under what names."""
 
 from eqsat.ir.nodes import Node
-from eqsat.ir.types import BOOL, kind
+from eqsat.ir.types import BOOL, DType, kind, width
 from eqsat_codegen.mlir.scalar_expansions import uniform_value
 
 COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
@@ -35,6 +35,10 @@ _STABLEHLO = {op: op for op in f"{_SAME} tan tanh xor reduce_precision".split()}
 _NAMES = {op: f"stablehlo.{name}" for op, name in (_STABLEHLO | dict.fromkeys(COMPARISONS, "compare")).items()}
 # Not sinh and cosh: CHLO defines them by exp(x - ln 2), whose error grows with x.
 _NAMES |= {op: f"chlo.{op}" for op in ("acos", "acosh", "asin", "asinh", "atan", "atanh", "erf", "erfc")}
+
+
+def has_element_type(dtype: DType) -> bool:
+    return kind(dtype) not in "iu" or width(dtype) in (2, 4, 8, 16, 32, 64)
 
 
 def pointwise_name(node: Node, from_mlir: bool) -> str | None:

@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 
+import ml_dtypes
 import numpy as np
 
 from eqsat.errors import UnsupportedError
@@ -14,7 +15,7 @@ from eqsat.ir.maps import IndexMap
 from eqsat.ir.mlir_notes import ANY_ORDER
 from eqsat.ir.nodes import Node, Program
 from eqsat.ir.scalar_ops import ARG_REDUCTIONS, neutral_element
-from eqsat.ir.types import BOOL, I64, DType, Extent, Shape, is_static, kind, row_major
+from eqsat.ir.types import BOOL, I64, NATIVE_DTYPES, DType, Extent, Shape, is_static, kind, row_major, width
 from eqsat.ir.unfuse import index_values, spelled_view, unfuse_program
 from eqsat_codegen.mlir.extents import element_count, extent_node, flattened
 from eqsat_codegen.mlir.scalar_expansions import apply
@@ -29,11 +30,26 @@ def filled(value: Node, shape: Shape) -> Node:
     return build.broadcast(value, shape, ())
 
 
+def _neutral(op: str, dtype: DType) -> Node:
+    """Also for the types that are only printed: integers that NumPy lacks, and floats without infinities."""
+    if dtype in NATIVE_DTYPES or op not in ("max", "min", "and"):
+        return build.splat(neutral_element(op, dtype), dtype)
+    if kind(dtype) == "f":
+        infinity, limits = np.array(neutral_element(op, dtype)).astype(dtype), ml_dtypes.finfo(dtype)
+        return build.splat(infinity if np.isinf(infinity) else limits.min if op == "max" else limits.max, dtype)
+    least = -(1 << width(dtype) - 1) if kind(dtype) == "i" else 0
+    most = least + (1 << width(dtype)) - 1
+    try:
+        return build.splat({"max": least, "min": most, "and": least + most}[op], dtype)
+    except OverflowError:
+        raise UnsupportedError(f"cannot write a reduction by {op} of integers of {width(dtype)} bits") from None
+
+
 def reducer(op: str, dtype: DType) -> tuple[Program, list[Node]]:
     """The scalar body and the initial values of one of REDUCTIONS. An arg-reduction runs on (value, position)."""
     if op not in ARG_REDUCTIONS:
         a, b = build.param(0, dtype, ()), build.param(1, dtype, ())
-        return Program((a, b), (apply(op, a, b),), source=ANY_ORDER), [build.splat(neutral_element(op, dtype), dtype)]
+        return Program((a, b), (apply(op, a, b),), source=ANY_ORDER), [_neutral(op, dtype)]
     best, at, value, position = params = tuple(build.param(k, (dtype, I64)[k % 2], ()) for k in range(4))
     wins, ties = apply("gt" if op == "argmax" else "lt", value, best), apply("eq", value, best)
     if kind(dtype) in "fc":
@@ -42,7 +58,7 @@ def reducer(op: str, dtype: DType) -> tuple[Program, list[Node]]:
         ties = apply("or", ties, apply("and", value_nan, best_nan))
     wins = apply("or", wins, apply("and", ties, apply("lt", position, at)))
     body = Program(params, (apply("select", wins, value, best), apply("select", wins, position, at)), source=ANY_ORDER)
-    initial = build.splat(neutral_element(ARG_REDUCTIONS[op], dtype), dtype), build.splat(np.iinfo(I64).max, I64)
+    initial = _neutral(ARG_REDUCTIONS[op], dtype), build.splat(np.iinfo(I64).max, I64)
     return body, list(initial)
 
 

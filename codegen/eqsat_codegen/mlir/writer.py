@@ -23,6 +23,10 @@ from eqsat_codegen.mlir.arith import ScalarWriter, scalar_constant, scalar_type
 from eqsat_codegen.mlir.block import Block, Value, function_type
 from eqsat_codegen.mlir.extents import Computed
 from eqsat_codegen.mlir.spelling import dense, dictionary, listed, literal, quoted, shaped, tensor_type
+from eqsat_codegen.mlir.stablehlo_names import has_element_type
+
+# The reader's note on a function in which some contraction asks for more than the default precision. It is not printed.
+PRECISE = ("eqsat.precise", "unit")
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,7 @@ class Writer(abc.ABC):
         self.values: dict[Node, Any] = {}  # None: not written until an op needs it
         self.expanding: bool = parent is not None and parent.expanding  # inside an expansion of some other op
         self.from_mlir: bool = parent is not None and parent.from_mlir
+        self.is_precise: bool = parent is not None and parent.is_precise
         self._extents: dict[Symbol, tuple[Value, int | None]] = {}  # an axis of a tensor, or an integer
 
     def write_program(self, program: Program, arguments: Sequence[Value], types: Sequence[str]) -> list[Value]:
@@ -62,7 +67,8 @@ class Writer(abc.ABC):
         for param, argument in zip(program.params, arguments, strict=True):
             self.values[param] = argument
             self._bind_extents(param.type, argument)
-        self.from_mlir |= isinstance(program.source, Signature)
+        if isinstance(program.source, Signature):
+            self.from_mlir, self.is_precise = True, PRECISE in program.source.attributes
         for node in program.nodes:
             if node.op == "result" and attributes_of(node):  # the reader leaves an op's attributes on its results
                 node.args[0].origin = node.origin
@@ -132,6 +138,7 @@ class Writer(abc.ABC):
         is_index = wanted.element == "index"
         # `arith.constant` is signless, and would need a cast.
         signless = self.signless and not (wanted.element.startswith("ui") and self.style.beside_stablehlo)
+        signless |= not has_element_type(node.dtype)
         type_ = shaped(node.shape, "index" if is_index else element_type(node.dtype, signless))
         if not node.type.size:
             elements = "dense<>"

@@ -8,7 +8,7 @@ from eqsat.errors import ProgramError, UnsupportedError
 from eqsat.frontends.mlir.attributes import integers, number
 from eqsat.frontends.mlir.reader import Lowering, Reader, parameters, require_static
 from eqsat.frontends.mlir.syntax import Op, unescaped
-from eqsat.frontends.mlir.terms import as_unsigned
+from eqsat.frontends.mlir.terms import as_unsigned, unchanged
 from eqsat.frontends.terms import apply
 from eqsat.ir import build
 from eqsat.ir.nodes import Node, Program
@@ -56,7 +56,7 @@ def _if(reader: Reader, op: Op, condition: Node) -> Sequence[Node]:
 
 
 def _only_to_run(lowering: Lowering) -> Lowering:
-    """The scf ops keep their form in `eqsat opt`, where rules apply inside them."""
+    """For an op that keeps its form in `eqsat opt`, where rules apply around it and inside it."""
 
     def lower(reader: Reader, op: Op, *operands: Node) -> Any:
         if not reader.reading.to_run:
@@ -127,6 +127,7 @@ LOWERINGS: dict[str, Lowering] = {
     "stablehlo.composite": _call,
     "stablehlo.get_tuple_element": lambda reader, op, values: [values[number(op.get("index"))]],
     "stablehlo.if": _if,
+    "stablehlo.optimization_barrier": _only_to_run(unchanged),
     "stablehlo.tuple": lambda reader, op, *values: [values],
     "stablehlo.while": _while,
     "util.call": _call,

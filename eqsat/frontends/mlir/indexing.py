@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Sequence
 
+from eqsat.errors import ProgramError
 from eqsat.frontends.mlir.attributes import fields, integers
 from eqsat.frontends.mlir.reader import Lowering, Reader, parameters, require_static
 from eqsat.frontends.mlir.reductions import scalar_region
@@ -28,6 +29,8 @@ def _starts(
 
 def _gather(op: Op, x: Node, indices: Node, sizes: Sequence[int]) -> Node:
     require_static(x, indices)
+    if not all(0 <= size <= extent for size, extent in zip(sizes, x.shape)):
+        raise ProgramError(f"the sizes {tuple(sizes)} do not fit in {x.type}")
     numbers = fields(op.get("dimension_numbers"))
     batching = list(zip(numbers.get("operand_batching_dims", []), numbers.get("start_indices_batching_dims", [])))
     (vector_axis,), offset_axes = numbers.get("index_vector_dim", [0]), numbers.get("offset_dims", [])

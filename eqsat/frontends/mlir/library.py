@@ -9,7 +9,7 @@ from typing import Any
 from eqsat.errors import UnsupportedError
 from eqsat.frontends.mlir import random_bits, solvers, sorting
 from eqsat.frontends.mlir.attributes import integers, keyword, number
-from eqsat.frontends.mlir.reader import Lowering, Reader, result_dtype
+from eqsat.frontends.mlir.reader import Lowering, Reader, require_static, result_dtype
 from eqsat.frontends.mlir.reductions import scalar_region
 from eqsat.frontends.mlir.syntax import Op, dictionary
 from eqsat.ir.mlir_notes import parse_type
@@ -49,9 +49,12 @@ def _top_k(reader: Reader, op: Op, x: Node) -> list[Node]:
 
 def _fft(reader: Reader, op: Op, x: Node) -> list[Node]:
     transform, lengths = keyword(op.get("fft_type")).lower(), tuple(integers(op.get("fft_length")))
+    require_static(x)
     shape = x.shape
     if lengths and transform in ("rfft", "irfft"):
         shape = (*shape[:-1], lengths[-1] // 2 + 1 if transform == "rfft" and lengths[-1] else lengths[-1])
+    elif lengths:  # between complex numbers, the attribute only counts the axes
+        lengths = shape[-len(lengths) :]
     return _call(reader, op, [x], [shape], solvers.fft, transform, lengths, TensorType(result_dtype(op), shape))
 
 

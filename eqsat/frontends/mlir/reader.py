@@ -38,6 +38,7 @@ class Reading:
     outer: dict[Node, Node] = field(default_factory=dict)  # what each parameter for a captured value stands for
     evaluated: dict[Node, np.ndarray] = field(default_factory=dict)
     ops_read: int = 0
+    is_precise: bool = False  # some contraction asks for more than an accelerator's default precision
 
 
 @dataclass

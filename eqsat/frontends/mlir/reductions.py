@@ -4,19 +4,22 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
+import ml_dtypes
 import numpy as np
 
 from eqsat.errors import UnsupportedError
 from eqsat.frontends.mlir.attributes import integers
 from eqsat.frontends.mlir.reader import Lowering, Reader
 from eqsat.frontends.mlir.syntax import Op
+from eqsat.frontends.mlir.terms import reinterpreted
 from eqsat.frontends.terms import apply, spread
 from eqsat.interpreter import interpret
 from eqsat.ir import build
+from eqsat.ir.access import VIEWS
 from eqsat.ir.mlir_notes import ANY_ORDER
 from eqsat.ir.nodes import Node, Program, topological
 from eqsat.ir.scalar_ops import ARG_REDUCTIONS, REDUCTIONS, neutral_element
-from eqsat.ir.types import I32, I64, NATIVE_DTYPES, Shape, from_bits, is_static, kind
+from eqsat.ir.types import I32, I64, NATIVE_DTYPES, Shape, from_bits, integer, is_static, kind, width
 
 _ORDER_OPS = frozenset({"eq", "ne", "lt", "le", "gt", "ge", "select"})
 
@@ -64,12 +67,31 @@ def combined(name: str, initial: Node, value: Node) -> Node:
     return value if is_neutral(name, initial) else apply(name, initial, value)
 
 
+def _reduced_from(initial: Node, name: str, x: Node, axes: Sequence[int]) -> Node:
+    total = build.reduce(name, x, axes)
+    if name == "add" and x.dtype in NATIVE_DTYPES and kind(x.dtype) == "f" and _may_be_negative_zero(initial):
+        # The IR's sums start from 0.0, which would lose the sign where every term is -0.0.
+        bits = width(x.dtype)
+        is_negative_zero = apply("eq", reinterpreted(x, integer(bits)), -(1 << bits - 1))
+        return apply("select", build.reduce("and", is_negative_zero, axes), initial, apply("add", initial, total))
+    return combined(name, initial, total)
+
+
+def _may_be_negative_zero(x: Node) -> bool:
+    while x.op in VIEWS or (x.op == "pointwise" and x.attr == "cast"):
+        x = x.args[0]
+    return kind(x.dtype) in "fc" and (x.op != "splat" or bool(np.signbit(np.real(from_bits(x.attr, x.dtype)))))
+
+
 def reduced(
     inputs: Sequence[Node], initial: Sequence[Node], axes: Sequence[int], body: Program, captured: Sequence[Node]
 ) -> list[Node]:
     inputs, initial = ([build.cast(x, y.dtype) for x, y in zip(xs, body.results)] for xs in (inputs, initial))
-    if names := monoids(body, len(inputs)):
-        return [combined(name, start, build.reduce(name, x, axes)) for name, start, x in zip(names, initial, inputs)]
+    if any(inputs[0].shape[axis] == 0 for axis in axes):
+        return [spread(x, tuple(n for axis, n in enumerate(inputs[0].shape) if axis not in axes)) for x in initial]
+    has_zero = all(x.dtype != ml_dtypes.float8_e8m0fnu for x in inputs)
+    if has_zero and (names := monoids(body, len(inputs))):
+        return [_reduced_from(start, name, x, axes) for name, start, x in zip(names, initial, inputs)]
     if not captured and (extreme := _arg_extreme(inputs, initial, axes, body)):
         return extreme
     inputs = [*inputs, *(spread(x, inputs[0].shape) for x in captured)]

@@ -12,8 +12,10 @@ Flags = Mapping[str, str]  # LAPACK's one-letter options, by JAX's names for the
 
 
 def fft(transform: str, lengths: Sequence[int], result: TensorType, x: Array) -> list[Array]:
-    if not x.size or not lengths:
-        return [x.astype(result.dtype) if x.size else np.zeros(result.shape, result.dtype)]
+    if not x.size or not result.size:
+        return [np.zeros(result.shape, result.dtype)]
+    if not lengths:
+        return [x.astype(result.dtype)]
     wide = x.astype(np.promote_types(x.dtype, np.float64))
     return [getattr(np.fft, f"{transform}n")(wide, lengths, range(-len(lengths), 0)).astype(result.dtype)]
 

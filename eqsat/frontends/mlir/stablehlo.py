@@ -1,16 +1,20 @@
-"""StableHLO's pointwise ops, views and contractions."""
+"""StableHLO's pointwise ops and views."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from eqsat.errors import UnsupportedError
-from eqsat.frontends.mlir.attributes import elements, fields, integers, keyword, number
+import ml_dtypes
+
+from eqsat.errors import ProgramError, UnsupportedError
+from eqsat.frontends.mlir.attributes import elements, integers, keyword, number
 from eqsat.frontends.mlir.reader import Lowering, Reader, require_static, result_dtype, static_result_shape
 from eqsat.frontends.mlir.syntax import Op
-from eqsat.frontends.mlir.terms import of_operands, reinterpreted, scalar_op, unchanged
+from eqsat.frontends.mlir.terms import of_operands, reinterpreted
 from eqsat.frontends.terms import apply, reshaped, spread
 from eqsat.ir import build
+from eqsat.ir.mlir_notes import element_type
 from eqsat.ir.nodes import Node
-from eqsat.ir.types import BOOL, F32, HALVES, I32, DType, Shape, integer, is_static, kind, real_dtype, width
+from eqsat.ir.types import BOOL, I32, DType, Shape, integer, is_static, kind, real_dtype, width
 
 _SAME_NAME = (
     "abs add and atan2 cbrt ceil clamp complex floor is_finite log logistic not or rsqrt select sqrt tan tanh xor"
@@ -40,20 +44,51 @@ _POINTWISE = {name: name for name in _SAME_NAME.split()} | {
 }
 
 
+def _pointwise(name: str) -> Lowering:
+    def lower(reader: Reader, op: Op, *operands: Node) -> Node:
+        if op.get("result_accuracy") and not reader.reading.to_run:
+            raise UnsupportedError("only the op itself can ask another compiler for an accuracy")
+        if kind(operands[0].dtype) == "c" and name == "rem":
+            raise UnsupportedError("StableHLO does not say what the remainder of complex numbers is")
+        if kind(operands[0].dtype) == "c" and name == "cbrt":
+            return _principal_cube_root(*operands)
+        if kind(operands[0].dtype) == "c" and name == "signum":
+            return _direction(*operands)
+        return reader.pointwise(name, *operands)
+
+    return lower
+
+
+def _direction(z: Node) -> Node:
+    """StableHLO divides by the magnitude, where NumPy also gives an infinite number a direction."""
+    is_finite = apply("and", *(apply("is_finite", apply(part, z)) for part in ("real", "imag")))
+    return apply("select", is_finite, apply("signum", z), build.splat(complex("nan+nanj"), z.dtype))
+
+
+def _principal_cube_root(z: Node) -> Node:
+    size = apply("cbrt", apply("abs", z))
+    angle = apply("div", apply("atan2", apply("imag", z), apply("real", z)), 3)
+    height = apply("select", apply("eq", angle, 0), angle, apply("mul", size, apply("sin", angle)))  # not inf * 0
+    return apply("complex", apply("mul", size, apply("cos", angle)), height)
+
+
 def constant(reader: Reader, op: Op) -> Node:
     return build.constant(elements(op.get("value"), reader.reading.resources))
 
 
 def _in_total_order(x: Node) -> Node:
     """Integers that order floats as -NaN < -inf < -0 < 0 < inf < NaN."""
-    if width(x.dtype) % 8:
+    if width(x.dtype) % 8 or "fnu" in x.dtype.name:  # these have no sign bit, or keep NaN in the place of -0
         raise UnsupportedError(f"cannot order {x.dtype} totally")
     bits = reinterpreted(x, integer(width(x.dtype)))
     return apply("select", apply("lt", bits, 0), apply("xor", bits, (1 << width(x.dtype) - 1) - 1), bits)
 
 
 def compare(reader: Reader, op: Op, left: Node, right: Node) -> Node:
-    if keyword(op.get("compare_type")) == "TOTALORDER" and kind(left.dtype) == "f":
+    order = keyword(op.get("compare_type"))
+    if (order, kind(left.dtype)) in (("SIGNED", "u"), ("UNSIGNED", "i")):
+        raise UnsupportedError(f"StableHLO does not define the comparison type {order} for {element_type(left.dtype)}")
+    if order == "TOTALORDER" and kind(left.dtype) == "f":
         left, right = _in_total_order(left), _in_total_order(right)
     return reader.pointwise(keyword(op.get("comparison_direction")).lower(), left, right)
 
@@ -74,12 +109,15 @@ def bitcast(x: Node, dtype: DType) -> Node:
         return x
     if kind(x.dtype) == "c":
         parts = [reshaped(apply(part, x), (*x.shape, 1)) for part in ("real", "imag")]
-        pieces = bitcast(build.concat(parts, x.rank), dtype)
+        joined = build.concat(parts, x.rank)
+        if width(x.dtype) < width(dtype):
+            return bitcast(reshaped(joined, (*x.shape[:-1], 2 * width(dtype) // width(x.dtype))), dtype)
+        pieces = bitcast(joined, dtype)
         return reshaped(pieces, (*x.shape, width(x.dtype) // width(dtype))) if pieces.rank > x.rank + 1 else pieces
     if kind(dtype) == "c":
         part = real_dtype(dtype)
         if width(x.dtype) < width(part):
-            x = reshaped(x, (*x.shape[:-1], 2, x.shape[-1] // 2))
+            x = reshaped(x, (*x.shape[:-1], 2, width(part) // width(x.dtype)))
         pair = bitcast(x, part)
         real, imag = (reshaped(build.slice_axis(pair, pair.rank - 1, k, k + 1), pair.shape[:-1]) for k in (0, 1))
         return apply("complex", real, imag)
@@ -96,11 +134,25 @@ def bitcast(x: Node, dtype: DType) -> Node:
     return reinterpreted(build.cast(apply("and", pieces, 1) if target == BOOL else pieces, target), dtype)
 
 
+def _imaginary_part(x: Node) -> Node:
+    if x.dtype == ml_dtypes.float8_e8m0fnu:
+        raise UnsupportedError("f8E8M0FNU has no zero")
+    return apply("imag", x) if kind(x.dtype) == "c" else build.splat(0, *x.type)
+
+
+def _require_at_least(least: int, what: str, numbers: Sequence[int]) -> None:
+    """For numbers that may come as operands, which MLIR's verifier does not see."""
+    if min(numbers, default=least) < least:
+        raise ProgramError(f"the {what} {tuple(numbers)} must be at least {least}")
+
+
 def _iota(op: Op, shape: Shape) -> Node:
+    _require_at_least(0, "sizes", shape)
     return build.cast(build.iota(shape, number(op.get("iota_dimension"))), result_dtype(op))
 
 
 def _broadcast(op: Op, x: Node, shape: Shape) -> Node:
+    _require_at_least(0, "sizes", shape)
     axes = integers(op.get("broadcast_dimensions"))
     if any(n != shape[axis] and n != 1 and not is_static((n, shape[axis])) for n, axis in zip(x.shape, axes)):
         raise UnsupportedError("a dynamic extent may or may not be stretched")
@@ -117,11 +169,16 @@ def _reshape(x: Node, shape: Shape) -> Node:
 
 
 def _between(x: Node, starts: list[int], stops: list[int], steps: list[int]) -> Node:
+    _require_at_least(1, "strides", steps)
     return build.strided_slice(x, starts, steps, tuple(len(range(*axis)) for axis in zip(starts, stops, steps)))
 
 
 def _slice(reader: Reader, op: Op, x: Node) -> Node:
     return _between(x, *(integers(op.get(name)) for name in ("start_indices", "limit_indices", "strides")))
+
+
+def _dynamic_slice(reader: Reader, op: Op, x: Node, *starts: Node) -> Node:
+    return build.dynamic_slice(x, starts, tuple(integers(op.get("slice_sizes"))))
 
 
 def concatenate(reader: Reader, parts: tuple[Node, ...], axis: int) -> Node:
@@ -139,6 +196,7 @@ def concatenate(reader: Reader, parts: tuple[Node, ...], axis: int) -> Node:
 
 
 def padded(x: Node, fill: Node, lows: list[int], highs: list[int], gaps: list[int]) -> Node:
+    _require_at_least(0, "interior paddings", gaps)
     widths = list(zip(lows, highs, gaps))
     require_static(tuple(n for n, amounts in zip(x.shape, widths) if any(amounts)))
     return build.pad(x, fill, widths)
@@ -153,29 +211,6 @@ def _reverse(reader: Reader, op: Op, x: Node) -> Node:
     axes = integers(op.get("dimensions"))
     require_static(tuple(x.shape[axis] for axis in axes))
     return build.reverse(x, axes)
-
-
-def contraction_dtype(dtype: DType, *operands: Node) -> DType:
-    """The dtype in which to multiply and add, for a result of `dtype`."""
-    widest = max((dtype, *(x.dtype for x in operands if kind(x.dtype) == kind(dtype))), key=width)
-    return F32 if widest in HALVES and any(x.dtype != widest for x in operands) else widest
-
-
-def _contract(reader: Reader, op: Op, left: Node, right: Node, axes: build.DotAxes) -> Node:
-    pairs = dict(zip((*axes.right_batch, *axes.right_summed), (*axes.left_batch, *axes.left_summed)))
-    right = reader.shaped(right, tuple(left.shape[pairs[k]] if k in pairs else n for k, n in enumerate(right.shape)))
-    dtype = contraction_dtype(result_dtype(op), left, right)
-    return build.cast(build.dot(build.cast(left, dtype), build.cast(right, dtype), axes), result_dtype(op))
-
-
-def _dot_general(reader: Reader, op: Op, left: Node, right: Node) -> Node:
-    given = fields(op.get("dot_dimension_numbers"))
-    names = (f"{side}_{role}_dimensions" for role in ("batching", "contracting") for side in ("lhs", "rhs"))
-    return _contract(reader, op, left, right, build.DotAxes(*(tuple(given.get(name, ())) for name in names)))
-
-
-def _dot(reader: Reader, op: Op, left: Node, right: Node) -> Node:
-    return _contract(reader, op, left, right, build.DotAxes((), (), (left.rank - 1,), (0,)))
 
 
 def _dimension_size(reader: Reader, op: Op, x: Node) -> Node:
@@ -208,18 +243,15 @@ _OTHERS: dict[str, Lowering] = {
     "concatenate": lambda reader, op, *parts: concatenate(reader, parts, number(op.get("dimension"))),
     "constant": constant,
     "convert": _convert,
-    "dot": _dot,
-    "dot_general": _dot_general,
     "dynamic_broadcast_in_dim": _with_sizes(_broadcast, 1),
     "dynamic_iota": _with_sizes(_iota, 0),
     "dynamic_pad": _with_sizes(lambda op, *operands: padded(*operands), 2),
     "dynamic_reshape": _with_sizes(lambda op, x, shape: _reshape(x, shape), 1),
-    "dynamic_slice": lambda reader, op, x, *starts: build.dynamic_slice(x, starts, static_result_shape(op)),
+    "dynamic_slice": _dynamic_slice,
     "dynamic_update_slice": lambda reader, op, x, value, *starts: build.dynamic_update(x, value, starts),
     "get_dimension_size": _dimension_size,
-    "imag": of_operands(lambda x: apply("imag", x) if kind(x.dtype) == "c" else build.splat(0, *x.type)),
+    "imag": of_operands(_imaginary_part),
     "iota": lambda reader, op: _iota(op, static_result_shape(op)),
-    "optimization_barrier": unchanged,
     "pad": _pad,
     "real": of_operands(lambda x: apply("real", x) if kind(x.dtype) == "c" else x),
     "real_dynamic_slice": _with_sizes(lambda op, *operands: _between(*operands), 1),
@@ -231,5 +263,5 @@ _OTHERS: dict[str, Lowering] = {
 }
 LOWERINGS = {
     f"stablehlo.{name}": lowering
-    for name, lowering in ({name: scalar_op(own) for name, own in _POINTWISE.items()} | _OTHERS).items()
+    for name, lowering in ({name: _pointwise(own) for name, own in _POINTWISE.items()} | _OTHERS).items()
 }

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from eqsat.errors import UnsupportedError
 from eqsat.frontends.mlir.reader import Lowering, Reader
 from eqsat.frontends.mlir.syntax import Op
 from eqsat.frontends.terms import apply
@@ -31,7 +32,11 @@ def reinterpreted(x: Node, dtype: DType) -> Node:
     """The same bits as another dtype of the same width."""
     if x.dtype == dtype:
         return x
-    return build.cast(x, dtype) if kind(x.dtype) + kind(dtype) in "iui" else build.pointwise("bitcast", x, dtype=dtype)
+    if kind(x.dtype) + kind(dtype) in "iui":
+        return build.cast(x, dtype)
+    if x.dtype.itemsize != dtype.itemsize and width(x.dtype) == width(dtype):
+        raise UnsupportedError(f"cannot take the bits of a float of {width(dtype)} bits")
+    return build.pointwise("bitcast", x, dtype=dtype)
 
 
 def as_position(x: Node) -> Node:

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from eqsat.errors import UnsupportedError
 from eqsat.frontends.mlir.attributes import integers, number
+from eqsat.frontends.mlir.contractions import contraction_dtype, note_precision
 from eqsat.frontends.mlir.indexing import scattered
 from eqsat.frontends.mlir.reader import Lowering, Reader, parameters, require_static, result_dtype
 from eqsat.frontends.mlir.reductions import elementwise, is_neutral, monoids, reduced, scalar_region
-from eqsat.frontends.mlir.stablehlo import contraction_dtype
 from eqsat.frontends.mlir.syntax import Op
 from eqsat.frontends.terms import apply, reshaped, spread
 from eqsat.frontends.windows import Window, convolved, slid
@@ -96,6 +96,7 @@ def _select_and_scatter(reader: Reader, op: Op, x: Node, source: Node, initial: 
 
 def _convolution(reader: Reader, op: Op, x: Node, kernel: Node, padding: Node | None = None) -> Node:
     require_static(x, kernel)
+    note_precision(reader, op)
     layouts = [re.findall(r"[\w?]+", layout) for layout in re.findall(r"\[(.*?)\]", op.get("dimension_numbers"))]
     if len(layouts) != 3 or any("?" in layout for layout in layouts):
         raise UnsupportedError("every dimension must have a role")
