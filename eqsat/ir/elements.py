@@ -52,6 +52,9 @@ class Reduce(NamedTuple):
     extents: Shape
     args: tuple[int, ...]
 
+    def varies_with(self, axes_of_args: frozenset[int]) -> frozenset[int]:
+        return frozenset(axis for axis in axes_of_args if axis < self.first_axis)
+
 
 class Cat(NamedTuple):
     """The first argument below `split` on a domain axis, and the second from there on. Each counts the axis from 0."""
@@ -61,10 +64,28 @@ class Cat(NamedTuple):
     split: int
     args: tuple[int, ...]
 
+    def varies_with(self, axes_of_args: frozenset[int]) -> frozenset[int]:
+        return axes_of_args | {self.axis}
+
 
 # One of the classes above. Every one has `dtype` and `args`; the rest is told apart by `type(step)`.
 Step: TypeAlias = Any
 Body: TypeAlias = tuple[Step, ...]  # the last step is the result
+
+
+def dependencies(body: Body) -> list[frozenset[int]]:
+    """The axes that each step's value varies with."""
+    found: list[frozenset[int]] = []
+    for step in body:
+        axes = frozenset[int]().union(*(found[arg] for arg in step.args))
+        if type(step) is Load:
+            axes = axes.union(*(index.axes for index in step.indices))
+        elif type(step) is Position:
+            axes = step.at.axes
+        elif type(step) not in (Apply, Scalar, Lookup):
+            axes = step.varies_with(axes)
+        found.append(axes)
+    return found
 
 
 class BodyBuilder:

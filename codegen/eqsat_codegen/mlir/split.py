@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from eqsat.ir import build, maps
-from eqsat.ir.elements import Apply, Body, BodyBuilder, Cat, Load, Lookup, Position, Reduce
+from eqsat.ir.elements import Apply, Body, BodyBuilder, Cat, Load, Lookup, Position, Reduce, dependencies
 from eqsat.ir.index import variable
 from eqsat.ir.nodes import Node
 from eqsat.ir.types import Shape, TensorType
@@ -39,18 +39,7 @@ def split_generic(node: Node, narrow: bool = False) -> Node:
 class _Splitter:
     def __init__(self, node: Node, narrow: bool) -> None:
         self.node, self.body, self.narrow = node, node.attr, narrow
-        self.axes: list[frozenset[int]] = []
-        for step in self.body:
-            axes = frozenset[int]().union(*(self.axes[arg] for arg in step.args))
-            if type(step) is Load:
-                axes = axes.union(*(index.axes for index in step.indices))
-            elif type(step) is Position:
-                axes = step.at.axes
-            elif type(step) is Cat:
-                axes |= {step.axis}
-            elif type(step) is Reduce:
-                axes = frozenset(axis for axis in axes if axis < step.first_axis)
-            self.axes.append(axes)
+        self.axes = dependencies(self.body)
 
     def result(self) -> Node:
         last, shape = len(self.body) - 1, self.node.shape

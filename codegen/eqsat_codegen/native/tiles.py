@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from eqsat.ir.elements import Apply, Load, Position, Scalar
+from eqsat.ir.elements import Apply, Load, Position, Scalar, dependencies
 from eqsat.ir.index import Index, Var
 from eqsat.ir.types import I64, DType, kind, to_bits
 from eqsat_codegen.native import scalar
@@ -16,7 +16,7 @@ from eqsat_codegen.native.scalar import Value
 from eqsat_codegen.native.shuffles import as_vector, joined, shuffle, spread
 from eqsat_codegen.native.transfers import Strip
 from eqsat_codegen.schedule.lookahead import column_streams
-from eqsat_codegen.schedule.pieces import Choice, Output, Piece, dependencies
+from eqsat_codegen.schedule.pieces import Choice, Output, Piece
 from eqsat_codegen.schedule.tiling import Tiling, power_of_two_below, width
 
 Point = Mapping[int, int]  # by axis, the distance from the tile's corner; a missing axis is 0

@@ -4,11 +4,11 @@ import itertools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from eqsat.ir.elements import Apply, Body, BodyBuilder, Load, Lookup, Position, Scalar
+from eqsat.ir.elements import Apply, Body, BodyBuilder, Load, Lookup, Position, Scalar, dependencies
 from eqsat.ir.index import Index, Var, combine, variable
 from eqsat.ir.scalar_ops import ARG_REDUCTIONS
 from eqsat.ir.types import I64, TensorType, from_bits, row_major, to_bits
-from eqsat_codegen.schedule.pieces import Over, Piece, dependencies, pruned
+from eqsat_codegen.schedule.pieces import Over, Piece, pruned
 
 
 class Layout(NamedTuple):

@@ -1,9 +1,9 @@
 """Runs a nest's reductions in one loop, so that what they all read is loaded once."""
 
-from eqsat.ir.elements import BodyBuilder, Load
+from eqsat.ir.elements import BodyBuilder, Load, dependencies
 from eqsat.ir.scalar_ops import ARG_REDUCTIONS
 from eqsat_codegen.machine import Machine
-from eqsat_codegen.schedule.pieces import Over, Piece, dependencies
+from eqsat_codegen.schedule.pieces import Over, Piece
 from eqsat_codegen.schedule.tiling import choose_tiling
 
 _MOST_REDUCTIONS = 6

@@ -28,6 +28,9 @@ class Over(NamedTuple):
     loops: tuple[Var, ...]
     args: tuple[int]
 
+    def varies_with(self, axes_of_args: frozenset[int]) -> frozenset[int]:
+        return axes_of_args - {var.axis for var in self.loops}
+
 
 class Choice(NamedTuple):
     """One argument for each point of a short loop, which is always unrolled. It is the last step of its body."""
@@ -35,6 +38,9 @@ class Choice(NamedTuple):
     dtype: DType
     axis: int
     args: tuple[int, ...]
+
+    def varies_with(self, axes_of_args: frozenset[int]) -> frozenset[int]:
+        return axes_of_args | {self.axis}
 
 
 class Output(NamedTuple):
@@ -114,23 +120,6 @@ class _Unchanged(dict[int, Index]):
 
 def outside(axis: int) -> Index:
     return variable(axis, 1 << 40)
-
-
-def dependencies(body: Body) -> list[frozenset[int]]:
-    """The loop axes that each step's value varies with."""
-    found: list[frozenset[int]] = []
-    for step in body:
-        axes = frozenset[int]().union(*(found[arg] for arg in step.args))
-        if type(step) is Load:
-            axes = axes.union(*(index.axes for index in step.indices))
-        elif type(step) is Position:
-            axes = step.at.axes
-        elif type(step) is Choice:
-            axes |= {step.axis}
-        elif type(step) is Over:
-            axes -= {var.axis for var in step.loops}
-        found.append(axes)
-    return found
 
 
 def pruned(steps: Sequence[Step], result: int) -> Body:

@@ -4,7 +4,7 @@ import functools
 import math
 from typing import NamedTuple
 
-from eqsat.ir.elements import Apply, Body, Load, Lookup, Position, Reduce
+from eqsat.ir.elements import Apply, Body, Load, Lookup, Position, Reduce, dependencies
 from eqsat.ir.index import Index, Var, combine, variable
 from eqsat.ir.maps import IndexMap
 from eqsat.ir.scalar_ops import ARG_REDUCTIONS
@@ -12,7 +12,7 @@ from eqsat.ir.types import I64, TensorType, row_major
 from eqsat_codegen.machine import Machine
 from eqsat_codegen.schedule.nests import Layout, dense, flattened
 from eqsat_codegen.schedule.one_pass import in_one_pass_if_quicker
-from eqsat_codegen.schedule.pieces import Over, Piece, dependencies, pruned, split_into_pieces
+from eqsat_codegen.schedule.pieces import Over, Piece, pruned, split_into_pieces
 from eqsat_codegen.schedule.tiling import Tiling, choose_tiling, summing_order
 
 _PARTIAL_SUMS = 32  # the parts that a reduction is cut into for the threads' sake, however many threads there are

@@ -7,10 +7,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from eqsat.ir.elements import Load, Lookup
+from eqsat.ir.elements import Load, Lookup, dependencies
 from eqsat.ir.index import Index, Var, combine, variable
 from eqsat_codegen.schedule.memory import Stage
-from eqsat_codegen.schedule.pieces import dependencies
 from eqsat_codegen.schedule.plans import Part
 
 Range = tuple[int, int]  # the first and the last, inclusive

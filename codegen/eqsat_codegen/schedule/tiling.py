@@ -8,12 +8,12 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from eqsat.ir.elements import Apply, Load, Position, Step
+from eqsat.ir.elements import Apply, Load, Position, Step, dependencies
 from eqsat.ir.index import Index, Var
 from eqsat.ir.scalar_ops import ARG_REDUCTIONS, SCALAR_OPS
 from eqsat.ir.types import HALVES, I64, DType, kind, real_dtype
 from eqsat_codegen.machine import Machine
-from eqsat_codegen.schedule.pieces import Over, Piece, dependencies
+from eqsat_codegen.schedule.pieces import Over, Piece
 
 LINE = 64  # bytes
 SHUFFLED_STRIDE = 8  # up to this stride, whole vectors are loaded and the lanes picked out of them
