@@ -1,6 +1,7 @@
 """Writes a file whole or not at all."""
 
 import contextlib
+import errno
 import io
 import os
 import shutil
@@ -16,8 +17,13 @@ def replacing(name: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
         with io.BytesIO() as buffer:
             yield buffer
-            path.write_bytes(buffer.getvalue())
+            try:
+                path.write_bytes(buffer.getvalue())
+            except OSError as error:
+                raise OSError(error.errno, error.strerror, os.fspath(name)) from None
         return
+    if path.exists() and not os.access(path, os.W_OK):  # renaming a draft over it would succeed
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), os.fspath(name))
     path = path.resolve()  # a symbolic link stays one
     draft = path.with_name(f".eqsat-{os.urandom(8).hex()}")
     try:

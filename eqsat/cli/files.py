@@ -46,7 +46,7 @@ def _obstacle(name: str) -> int | None:
     if os.path.isdir(name) or name.endswith(os.sep):
         return errno.EISDIR
     if os.path.exists(name):
-        if not os.access(name, os.W_OK):  # renaming a draft over it would succeed
+        if not os.access(name, os.W_OK):
             return errno.EACCES
         if not os.path.isfile(name):
             return None

@@ -56,8 +56,6 @@ def sweep(
     known = {cell_of(row): row for row in read_results(output)} if output and os.path.exists(output) else {}
     pending = [cell for cell in cells if not _is_finished(cell, known.get(cell_of(cell.labels)))]
     if output is not None and pending:
-        if os.path.exists(output) and not os.access(output, os.W_OK):  # renaming a draft over it would succeed
-            raise ProgramError(f"cannot write {os.fspath(output)}: it is read-only")
         write_results(output, known.values())  # a file that cannot be written fails now, before any work
     show = _print_progress if progress is True else progress
     with contextlib.closing(_run(pending, executor)) as rows:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -28,7 +29,9 @@ def kind(dtype: DType) -> str:
 
 
 def dtype_name(dtype: DType) -> str:
-    return dtype.names[0] if dtype.names else dtype.name
+    if not dtype.names:
+        return dtype.name
+    return dtype.names[0] if len(dtype.names) == 1 and re.fullmatch(r"u?int\d+", dtype.names[0]) else str(dtype)
 
 
 def integer(bits: int, signed: bool = True) -> DType:

@@ -117,7 +117,7 @@ def test_another_file_is_not_overwritten(name, text, message, tmp_path):
 def test_read_only_results_are_kept(tmp_path, monkeypatch):
     (tmp_path / "a.csv").touch()
     monkeypatch.setattr("os.access", lambda path, mode: path != tmp_path / "a.csv")  # no mode would stop root
-    with pytest.raises(eqsat.ProgramError, match="read-only"):
+    with pytest.raises(PermissionError, match=r"a\.csv"):
         run(output=tmp_path / "a.csv")
 
 
