@@ -286,6 +286,12 @@ def write(d, x):
     d.pool.append(x)
 
 
+def siblings(d, x):
+    """Several users of one value, which may then share a pass over it."""
+    for _ in range(d.between(2, 3)):
+        d.pick([arithmetic, arithmetic, reduce, convert, unary, select, stencil, write])(d, x)
+
+
 MOVES = {
     unary: 5,
     function: 4,
@@ -316,4 +322,4 @@ MOVES = {
 
 # Those that the scheduler groups, packs, splits and runs in place.
 SCHEDULED = {arithmetic: 5, reduce: 5, contract: 5, stencil: 4, write: 4, transpose: 2, subscript: 2, join: 2}
-SCHEDULED |= dict.fromkeys((reshape, other_view, rearrange, look_up, convert, select), 1)
+SCHEDULED |= {siblings: 5} | dict.fromkeys((reshape, other_view, rearrange, look_up, convert, select), 1)
