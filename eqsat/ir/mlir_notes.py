@@ -33,6 +33,7 @@ class Signature(NamedTuple):
     parameter_attributes: tuple[str, ...] = ()  # none, or a dictionary such as "{}" for each
     result_attributes: tuple[str, ...] = ()
     dialect: str = "func"  # or "util"
+    is_precise: bool = False  # some contraction asks for more than the default precision; rules merge and split them
 
 
 class OpText(NamedTuple):

@@ -11,7 +11,7 @@ from eqsat.ir.mlir_notes import Attributes, Signature
 from eqsat.ir.nodes import Program
 from eqsat_codegen.mlir.block import Block, Value, result_list, typed
 from eqsat_codegen.mlir.spelling import dictionary, identifier, listed, quoted, tensor_type
-from eqsat_codegen.mlir.writer import PRECISE, Style, Writer
+from eqsat_codegen.mlir.writer import Style, Writer
 
 _STABLEHLO_OP = re.compile(r'^ *(?:%[^=\n]*= )?"?(?:stablehlo|chlo)\.', re.MULTILINE)
 
@@ -57,7 +57,7 @@ def _attribute_clause(attributes: Attributes) -> str:
 
 def _signature(program: Program) -> Signature:
     if isinstance(program.source, Signature):
-        return program.source._replace(attributes=tuple(x for x in program.source.attributes if x != PRECISE))
+        return program.source
     outputs = program.roots[len(program.effects) :]
     return Signature(tuple(tensor_type(x.type) for x in program.params), tuple(tensor_type(x.type) for x in outputs))
 

@@ -25,9 +25,6 @@ from eqsat_codegen.mlir.extents import Computed
 from eqsat_codegen.mlir.spelling import dense, dictionary, listed, literal, quoted, shaped, tensor_type
 from eqsat_codegen.mlir.stablehlo_names import has_element_type
 
-# The reader's note on a function in which some contraction asks for more than the default precision. It is not printed.
-PRECISE = ("eqsat.precise", "unit")
-
 
 @dataclass(frozen=True)
 class Style:
@@ -68,7 +65,7 @@ class Writer(abc.ABC):
             self.values[param] = argument
             self._bind_extents(param.type, argument)
         if isinstance(program.source, Signature):
-            self.from_mlir, self.is_precise = True, PRECISE in program.source.attributes
+            self.from_mlir, self.is_precise = True, program.source.is_precise
         for node in program.nodes:
             if node.op == "result" and attributes_of(node):  # the reader leaves an op's attributes on its results
                 node.args[0].origin = node.origin

@@ -146,8 +146,7 @@ class Module:
                 raise located(error, op.origin, f"@{name}") from None
             if not reading.extents.changed:
                 effects = tuple(reader.frame.effects)
-                if reading.is_precise:  # rules merge and split contractions, so this is noted for the whole function
-                    signature = signature._replace(attributes=(*signature.attributes, ("eqsat.precise", "unit")))
+                signature = signature._replace(is_precise=reading.is_precise)
                 program = Program(tuple(params), tuple(results), effects=effects, name=name, source=signature)
                 return program, tuple(sorted(reading.fixed))
             reading.extents.restart()

@@ -46,8 +46,10 @@ def parse(source: str | bytes, filename: str, pipeline: str | None = None) -> tu
 def _prepared(source: str | bytes, filename: str) -> bytes:
     try:
         text = (source.encode() if isinstance(source, str) else source).decode("utf-8-sig")
-    except UnicodeError as error:
-        raise ProgramError(f"{filename}:1:1: neither MLIR bytecode nor UTF-8 text: {error}") from None
+    except (UnicodeDecodeError, UnicodeEncodeError) as error:
+        lines = error.object[: error.start + 1].splitlines()
+        where = f"{filename}:{len(lines)}:{len(lines[-1])}"
+        raise ProgramError(f"{where}: neither MLIR bytecode nor UTF-8 text: {error.reason}") from None
     _require_within_limits(re.sub(_STRING_OR_COMMENT, "", text), filename)
     return (_ENZYME.sub(_in_generic_form, text) if "enzyme." in text else text).encode()
 
