@@ -25,6 +25,7 @@ _NEW_LINE = 1.5  # slots to bring a line from L2
 _LONG_CHAIN = 10  # slots
 _WAITING = 0.5  # of a long formula's time again, where its vectors go through one by one
 _FAR_LINE = 6  # slots of waiting for a cache line that nothing has prefetched
+_SPILLING = 1.5  # times as long, where a tile's sums do not fit the registers
 _WORTH_PACKING = 6  # uses of each element
 
 
@@ -93,6 +94,7 @@ class _Study:
         self.varies = [axes.intersection(self.extents) for axes in dependencies(body)]
         self.reductions = [k for k, step in enumerate(body) if type(step) is Over]
         self.outermost = [k for k in self.reductions if self.varies[k] <= self.own]
+        self.sums_have_parts = any(kind(body[k].dtype) == "c" for k in self.reductions)
         self.inside: dict[int, frozenset[int]] = {}  # for a reduction's axis, all the loops around its body
         for k in reversed(self.reductions):
             axes = frozenset(var.axis for var in body[k].loops)
@@ -107,6 +109,8 @@ class _Study:
             elif type(step) is Over:
                 dtype = body[step.args[0]].dtype
                 slots = 7.0 if step.op in ARG_REDUCTIONS else machine.op_flops(step.op, dtype)
+                if kind(dtype) == "c":  # a sum has two parts, and each takes two of a product's terms
+                    slots *= 4 if getattr(body[step.args[0]], "op", None) == "mul" else 2
                 self._count(self.varies[k] | {var.axis for var in step.loops} & self.extents.keys(), dtype, slots)
             elif type(step) is Apply and not (step.op == "mul" and k in fused):
                 dtype = max(step.dtype, body[step.args[-1]].dtype, key=width)
@@ -225,8 +229,10 @@ class _Study:
         if not last - short.keys():
             return
         points = min(self.machine.registers // len(self.outermost), _CODE_STEPS // (self.inner_steps + 1))
-        if any(kind(self.nest.body[k].dtype) == "c" or self.nest.body[k].op in ARG_REDUCTIONS for k in self.reductions):
+        if any(self.nest.body[k].op in ARG_REDUCTIONS for k in self.reductions):
             points //= 3
+        elif self.sums_have_parts:
+            points //= 2
         vectors = -(-var.extent // lanes)
         for count in {min(n, vectors, max(points // 2, 1)) for n in (2, 4, 8)}:
             yield self._tiling((axis,), lanes, short | {axis: count * lanes})
@@ -319,6 +325,8 @@ class _Study:
             side_by_side = points * max(lanes * self.formula_width // self.machine.vector_bytes, 1)
             compute *= 1 + _WAITING * max(1 - side_by_side / self.machine.chains, 0)
         slots = max(compute, moves, sum(by_loops.values())) + 0.2 * (compute + moves - max(compute, moves)) + waits
+        if self.sums_have_parts and 2 * points + 4 > self.machine.registers:
+            slots *= _SPILLING
         if vector.isdisjoint(self.own) and steps.keys() & self.own and compute > moves:
             slots *= 1.3  # sharing loads among rows gains little here, and ties the hands of a group that has this nest
         return tiling._replace(slots=slots * (1 + 0.0005 * points), packed=tuple(packed))
