@@ -80,9 +80,9 @@ def cast(x: Array, dtype: DType) -> Array:
 
 def reduce_precision(x: Array, exponent_bits: Array, mantissa_bits: Array) -> Array:
     info, wide = ml_dtypes.finfo(x.dtype), x.astype(F64)
-    last_place = np.maximum(np.frexp(wide)[1] - 1, info.minexp) - np.minimum(mantissa_bits, info.nmant)
+    last_place = np.maximum(np.frexp(wide)[1] - 1, info.minexp) - np.clip(mantissa_bits, 0, info.nmant)
     rounded = np.ldexp(np.rint(np.ldexp(wide, -last_place)), last_place)
-    bias = 2 ** (np.minimum(exponent_bits, info.nexp) - 1) - 1
+    bias = 2 ** (np.clip(exponent_bits, 1, info.nexp) - 1) - 1
     ranged = np.where(np.abs(rounded) >= np.ldexp(2.0, bias), np.inf, np.abs(rounded))
     ranged = np.where(ranged < np.ldexp(2.0, -bias), 0.0, ranged)
     return np.where(exponent_bits < info.nexp, np.copysign(ranged, wide), rounded)

@@ -118,6 +118,8 @@ def index_values(index: Index, domain: Shape) -> Node:
 def spelled_view(x: Node, where: IndexMap) -> Node:
     """A view as a slice, a transpose and a broadcast, or a reshape, where those can say it."""
     if 0 in where.domain:
+        if x.op == "splat":  # its value may be a setting of the op that reads it, such as a number of bits
+            return Node("splat", (), x.attr, TensorType(x.dtype, where.domain))
         return build.splat(0, x.dtype, where.domain)
     if where == maps.identity(x.shape):
         return x

@@ -112,3 +112,16 @@ def test_equal_nests_with_different_buffers_do_not_share_code():
     return v3
     """
     check(program, rules=[], caches=(8192, 32768, 524288), vector_bytes=32)
+
+
+@pytest.mark.parametrize("form", ["numpy", *MLIR_FORMS])
+@pytest.mark.parametrize("rules", [["default"], ["pointwise"], ["pointwise", "fuse"]])
+def test_an_op_on_no_elements_keeps_its_format(form, rules):
+    bits = "build.splat(7, np.dtype('int32')), build.splat(2, np.dtype('int32'))"
+    program = f"""
+    a0 = array('float32', (3, 0), 'small', 'C', 68)
+    v1 = ir(lambda x: op('reduce_precision', x, {bits}), a0)
+    v2 = ir(lambda x: op('reduce_precision', op('neg', x), {bits}), a0).sum(1)
+    return v1, v2
+    """
+    check(program, rules=rules, form=form)
