@@ -24,7 +24,7 @@ from fuzz.fenced_launches import run_fenced
 from fuzz.reference import Reference, difference, ir, namespace, region
 
 # Where the tracer means to leave a function to NumPy. Any other refusal is a failure.
-_DELIBERATE_REFUSAL = re.compile("ascontiguousarray|is not compiled|which eqsat cannot make|not traced is written to")
+_DELIBERATE_REFUSAL = re.compile("ascontiguousarray|is not compiled|a view, which eqsat cannot make")
 
 
 class Outcome(NamedTuple):

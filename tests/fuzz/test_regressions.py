@@ -125,3 +125,15 @@ def test_an_op_on_no_elements_keeps_its_format(form, rules):
     return v1, v2
     """
     check(program, rules=rules, form=form)
+
+
+@pytest.mark.parametrize("constant", ["np.zeros_like(a0)", "np.imag(a0)", "np.arange(4.0)"])
+@pytest.mark.parametrize("write", ["np.add.at(v3, a1 % 1, a0)", "np.putmask(v3, v3 >= 0, a0[:1])", "v3[...] = a0[2]"])
+def test_a_write_to_an_array_made_from_an_element_of_a_constant(constant, write):
+    check(f"""
+    a0 = array('float64', (4,), 'small', 'C', 27)
+    a1 = array('int64', (4,), 'small', 'C', 63)
+    v3 = {constant}[1][None]
+    {write}
+    return v3
+    """)

@@ -260,7 +260,8 @@ def _get(x: Any, key: Any) -> Any:
         if view.ndim or not found.is_element:
             return view
         source = view._source
-        if (source.type.size <= SMALL or not source.args) and view.is_static:
+        if (source.type.size <= SMALL or not source.args) and view.is_static and not current().traces_elements:
+            current().gave_real_elements = True
             return view.known("an element")[()]
         return Traced(view.node, Flavour.SCALAR)
     if (selection := _selection(found)) is not None:

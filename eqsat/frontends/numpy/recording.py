@@ -38,6 +38,8 @@ class Recording:
         self.probes: dict[Any, Any] = {}  # what each opaque call was seen to return
         # Scalars that are NumPy's for some data and Python's for other, and whether the two are of one kind.
         self.either_type: dict[Node, bool] = {}
+        # An element of a constant is a real NumPy scalar, which Python takes anywhere, unless it is to stay traced.
+        self.traces_elements = self.gave_real_elements = False
         self._inputs: dict[Node, frozenset[int]] = {}
         self._values: dict[Node, Any] = {}
         self._large: collections.deque[Node] = collections.deque()

@@ -48,9 +48,10 @@ def trace_call(
     function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], limits: Limits, numbers: Numbers
 ) -> TracedCall:
     """Raises `Untraceable` or `TraceError`. It changes nothing, and so may run the function again."""
-    pinned_before, reported = set(numbers.pinned), None
+    pinned_before, reported, traces_elements = set(numbers.pinned), None, False
     for attempt in itertools.count(1):
         capture = Capture(Trace(limits), numbers)
+        capture.trace.traces_elements = traces_elements
         try:
             return _attempt(capture, function, args, kwargs)
         except Untraceable as refusal:
@@ -60,11 +61,18 @@ def trace_call(
         except Exception as error:
             failure = TraceError(error, [given.read.value for given in capture.inputs if given.is_written])
         # An attempt with a constant table fails if it writes the table, which is not the user's problem.
-        if reported is None or isinstance(failure, Untraceable) or "read-only" not in str(failure.error):
+        is_users = reported is None or isinstance(failure, Untraceable) or "read-only" not in str(failure.error)
+        if is_users and not traces_elements:
             reported = failure
-        if capture.trace.ops > limits.ops or not (more := _worth_pinning(capture, failure, attempt)):
+        if capture.trace.ops > limits.ops:
             break
-        numbers.pinned |= more
+        if more := _worth_pinning(capture, failure, attempt):
+            numbers.pinned |= more
+        elif isinstance(failure, Untraceable) and capture.trace.gave_real_elements:
+            # An array that is made from a real scalar, as by `zeros[0][None]`, cannot take traced values.
+            numbers.pinned, traces_elements = set(pinned_before), True
+        else:
+            break
     numbers.pinned = pinned_before
     assert reported is not None
     raise reported
